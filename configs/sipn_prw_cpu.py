@@ -1,0 +1,29 @@
+_base_ = ["_base_/sipn_densenet121.py", "_base_/prw.py", "_base_/sipn_runtime.py"]
+
+scale = (480, 384)
+train_pipeline = [
+    dict(type="LoadScene"),
+    dict(type="LoadAnnotations"),
+    dict(type="RandomResize", scale=scale, ratio_range=(0.85, 1.15), keep_ratio=True),
+    dict(type="RandomFlip", prob=0.5),
+    dict(type="PackPersonSearchInputs"),
+]
+test_pipeline = [
+    dict(type="LoadScene"),
+    dict(type="Resize", scale=scale, keep_ratio=True),
+    dict(type="LoadAnnotations"),
+    dict(type="PackPersonSearchInputs"),
+]
+train_dataloader = dict(num_workers=0, dataset=dict(pipeline=train_pipeline))
+test_dataloader = dict(num_workers=0, dataset=dict(pipeline=test_pipeline))
+
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=2, val_interval=100)
+optim_wrapper = dict(
+    type="OptimWrapper",
+    optimizer=dict(type="AdamW", lr=1e-4, weight_decay=0.05, fused=True),
+    clip_grad=dict(max_norm=10),
+)
+param_scheduler = [
+    dict(type="LinearLR", start_factor=0.01, end=100, by_epoch=False),
+    dict(type="CosineAnnealingLR", by_epoch=False),
+]

@@ -1,0 +1,3 @@
+"""What the methods of mmps share. Importing this package loads nothing heavy."""
+
+__version__ = "0.1.0"

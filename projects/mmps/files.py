@@ -1,0 +1,45 @@
+"""Writing results so that a kill leaves the old file or the new one, never half of either."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mmps.errors import UserError
+
+PathLike = str | os.PathLike[str]
+
+
+def writable_folder(folder: PathLike) -> Path:
+    """Create ``folder`` and prove that it takes files, before there is work to lose."""
+    folder = Path(folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to the folder {folder}: {error.strerror}. Choose another one."
+        ) from error
+    return folder
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a hidden path to write to, which replaces ``path`` when the block succeeds."""
+    path = Path(path)
+    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: PathLike, data: Any) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")

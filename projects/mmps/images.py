@@ -1,0 +1,82 @@
+"""Finding and decoding images. Every tool reads through here, so all see the same pixels."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from mmps.errors import UserError
+from mmps.files import PathLike
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+MAX_PIXELS = 80_000_000  # an 8K frame has 33 million
+_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
+
+
+def find_images(source: PathLike) -> list[Path]:
+    """Return a file as it is, or the images at any depth of a folder, sorted by path."""
+    source = Path(source)
+    if source.is_file():
+        return [source]
+    if not source.is_dir():
+        raise UserError(f"{source} does not exist. Give an image or a folder of images.")
+    found = []
+    for folder, subfolders, names in os.walk(source):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        found += [
+            Path(folder, name)
+            for name in names
+            if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+        ]
+    return sorted(found)
+
+
+def read_image(path: PathLike) -> np.ndarray:
+    """Decode an image upright, as (H, W, 3) uint8 in OpenCV's BGR order."""
+    with _opened(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
+            return as_bgr(np.asarray(image).astype(np.uint16))
+        pixels = bytearray(image.convert("RGB").tobytes("raw", "BGR"))
+        return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 3)
+
+
+def checked_size(path: PathLike) -> tuple[int, int]:
+    """Return an image's upright (width, height), having checked that all of it decodes."""
+    with _opened(path) as image:
+        width, height = image.size
+        sideways = image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
+        image.draft("L", (1, 1))  # a JPEG is then read to its end, at an eighth of its size
+        image.load()
+    return (height, width) if sideways else (width, height)
+
+
+def as_bgr(image: np.ndarray) -> np.ndarray:
+    """Bring a grey, BGR or BGRA array of 8 or 16 bits to (H, W, 3) uint8."""
+    pixels = np.atleast_3d(image)
+    shaped = image.ndim in (2, 3) and image.size and pixels.shape[2] in (1, 3, 4)
+    if not shaped or image.dtype not in (np.uint8, np.uint16):
+        raise UserError(
+            f"An image array is {image.dtype} of shape {image.shape}. "
+            "Give uint8 or uint16, as (height, width) or (height, width, 3) in BGR order."
+        )
+    if image.dtype == np.uint16:
+        pixels = (pixels >> 8).astype(np.uint8)
+    return np.ascontiguousarray(pixels.repeat(3, 2) if pixels.shape[2] == 1 else pixels[..., :3])
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
+            yield image
+    except Image.UnidentifiedImageError as error:
+        raise UserError(f"Cannot read {path}: it is not an image.") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot read the image {path}: {reason}.") from error

@@ -1,0 +1,96 @@
+"""Model files and training checkpoints. Opening either executes nothing from it."""
+
+import json
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from mmps.errors import UserError
+from mmps.files import PathLike, atomic_path
+
+FORMAT_VERSION = 1
+METADATA_KEY = "mmps"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """Weights, and a JSON description that names the method and all else needed to use them."""
+
+    tensors: dict[str, torch.Tensor]
+    description: dict[str, Any]
+
+
+def encode_description(description: dict[str, Any]) -> str:
+    return json.dumps({**description, "format_version": FORMAT_VERSION})
+
+
+def write_model(path: PathLike, model: StoredModel) -> None:
+    # safetensors refuses shared and channels-last tensors.
+    tensors = {
+        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for name, tensor in model.tensors.items()
+    }
+    with atomic_path(path) as partial:
+        partial.write_bytes(save(tensors, {METADATA_KEY: encode_description(model.description)}))
+
+
+def read_model(path: PathLike) -> StoredModel:
+    """Open a model file, or the model in one of our checkpoints."""
+    checkpoint = read_checkpoint(path)
+    try:
+        description = json.loads(checkpoint["meta"][METADATA_KEY])
+        is_newer = description["format_version"] > FORMAT_VERSION
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError(
+            f"{path} is not an mmps model: it does not describe its network. "
+            "Give the model.safetensors or a checkpoint that training wrote."
+        ) from error
+    if is_newer:
+        raise UserError(f"{path} was written by a newer mmps. Upgrade mmps to open it.")
+    return StoredModel(checkpoint["state_dict"], description)
+
+
+def read_checkpoint(path: PathLike) -> dict[str, Any]:
+    """Open any file of weights as a checkpoint: a dict with ``state_dict`` and ``meta``."""
+    path = Path(path)
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Give a .safetensors or .pth file of weights.")
+    try:
+        if path.suffix.lower() == ".safetensors":
+            with safe_open(path, "pt") as file:
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                return {"state_dict": tensors, "meta": file.metadata() or {}}
+        loaded = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise UserError(
+            f"{path} was not opened: it is not a file of tensors and plain data, and anything "
+            "else could run code. Give a .safetensors file, or a .pth file of weights only."
+        ) from error
+    except (SafetensorError, OSError, RuntimeError, EOFError, ValueError, LookupError) as error:
+        raise UserError(
+            f"{path} is damaged, or is not a file of weights. Copy it again, or give another."
+        ) from error
+    checkpoint = {"state_dict": loaded}
+    if isinstance(loaded, dict) and "state_dict" in loaded:
+        checkpoint = loaded
+    state, meta = checkpoint["state_dict"], checkpoint.setdefault("meta", {})
+    if not (isinstance(state, dict) and isinstance(meta, dict)) or not all(
+        isinstance(name, str) and torch.is_tensor(tensor) for name, tensor in state.items()
+    ):
+        raise UserError(f"{path} holds no named weights. Give a model file or a checkpoint.")
+    return checkpoint
+
+
+def unmatched_weights(module: torch.nn.Module, tensors: dict[str, torch.Tensor]) -> list[str]:
+    """Name the entries of ``module`` that ``tensors`` lacks, or holds in another shape."""
+    return [
+        name
+        for name, own in module.state_dict().items()
+        if (name not in tensors or tensors[name].shape != own.shape)
+        and not name.endswith("num_batches_tracked")
+    ]

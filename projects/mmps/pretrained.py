@@ -1,0 +1,39 @@
+"""Pretrained weights, from a local file or a Hugging Face repository."""
+
+from pathlib import Path
+
+import torch
+
+from mmps.errors import UserError
+from mmps.model_file import read_checkpoint, unmatched_weights
+
+
+def load_pretrained(module: torch.nn.Module, source: str) -> None:
+    """Fill all of ``module`` from ``source``, which may hold more. Anything less is an error."""
+    tensors = read_checkpoint(_local_file(source))["state_dict"]
+    if unmatched := unmatched_weights(module, tensors):
+        raise UserError(
+            f"The pretrained weights {source} do not fit {type(module).__name__}: "
+            f"{len(unmatched)} are missing or of another shape, such as {unmatched[0]}. "
+            "Set `pretrained` to weights of this network, or to None for a random start."
+        )
+    module.load_state_dict(tensors, strict=False)
+
+
+def _local_file(source: str) -> Path:
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return path / "model.safetensors"
+    if path.exists() or path.suffix in (".safetensors", ".pth", ".pt", ".bin"):
+        return path
+
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(source, "model.safetensors"))
+    except Exception as error:  # the client's errors share no base class
+        raise UserError(
+            f"Cannot fetch the pretrained weights {source} from Hugging Face "
+            f"({type(error).__name__}). Check the name and the network, or download that "
+            "repository's model.safetensors and pass --cfg-options pretrained=FILE."
+        ) from error

@@ -1,0 +1,106 @@
+"""mmengine's Runner, with checkpoints that are atomic, safe to open and able to resume."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.runner import Runner
+from mmengine.utils import apply_to
+
+from mmps.errors import UserError
+from mmps.files import atomic_path
+from mmps.model_file import read_checkpoint, unmatched_weights
+
+
+class SafeRunner(Runner):
+    """Use as a Runner. Only the saving and loading of weights, and the log's preamble, differ."""
+
+    #: Testing and resuming need every weight. ``load_from`` may start a changed network.
+    needs_every_weight = True
+    _resume: bool
+    _has_loaded: bool
+
+    def load_or_resume(self) -> None:
+        # mmengine follows an absolute path in a text file, which a kill or a move breaks, and
+        # would resume a fine-tuning run from its `load_from` instead of its own checkpoint.
+        if self._resume and not self._has_loaded:
+            if checkpoint := self.cfg.get("resume_from") or self._latest_checkpoint():
+                self._load_from = checkpoint
+            else:
+                self._resume = False
+        super().load_or_resume()
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        # mmengine unpickles freely on old torch, and reports unmatched weights as a warning.
+        checkpoint = read_checkpoint(filename)
+        checkpoint["meta"].pop("config", None)  # Runner.resume would run it as Python
+        if self._resume and not {"optimizer", "message_hub"} <= checkpoint.keys():
+            raise UserError(
+                f"{filename} holds weights but no training state, so it cannot resume. "
+                f"To start from its weights, use --cfg-options load_from={filename}."
+            )
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        self._load_weights(checkpoint["state_dict"], filename)
+        self._has_loaded = True
+        self.logger.info(f"Loaded {filename}")
+        return checkpoint
+
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        with atomic_path(Path(out_dir, filename)) as partial:
+            super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        super().call_hook(fn_name, **kwargs)
+        if fn_name == "before_save_checkpoint":
+            _keep_plain_data(kwargs["checkpoint"])
+
+    def _log_env(self, env_cfg: dict[str, Any]) -> None:
+        # The stock preamble is 400 lines that bury any error. The config is saved in work_dir.
+        device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
+        self.logger.info(f"torch {torch.__version__} on {device}, seed {self.seed}")
+
+    def get_hooks_info(self) -> str:
+        return ", ".join(type(hook).__name__ for hook in self.hooks)
+
+    def _latest_checkpoint(self) -> str | None:
+        steps = {
+            int(match[2]): str(path)
+            for path in Path(self.work_dir).iterdir()
+            if (match := re.fullmatch(r"(epoch|iter)_(\d+)\.pth", path.name))
+        }
+        if not steps:
+            self.logger.info(f"{self.work_dir} has no checkpoint yet: starting from the beginning.")
+            return None
+        return steps[max(steps)]
+
+    def _load_weights(self, tensors: dict[str, torch.Tensor], filename: str) -> None:
+        own = self.model.state_dict().keys()
+        unmatched = unmatched_weights(self.model, tensors)
+        exact = self.needs_every_weight or self._resume
+        if exact:  # a deeper network holds every weight of a shallower one
+            unmatched += sorted(tensors.keys() - own)
+        if unmatched:
+            summary = f"{len(unmatched)} of {len(own)} weights, such as {unmatched[0]},"
+            if exact or len(unmatched) > len(own) / 2:
+                raise UserError(
+                    f"{filename} does not fit this config's model: {summary} do not match. "
+                    "Use the config that it was trained with."
+                )
+            self.logger.info(f"{summary} do not match {filename} and start afresh.")
+        fitting = {name: tensors[name] for name in (own & tensors.keys()) - set(unmatched)}
+        self.model.load_state_dict(fitting, strict=False)
+
+
+def _keep_plain_data(checkpoint: dict[str, Any]) -> None:
+    """Drop what ``weights_only`` loading refuses: the loss history, and NumPy's types."""
+    hub = checkpoint["message_hub"]
+    hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
+    hub["log_scalars"] = {}
+    for part in checkpoint.keys() - {"state_dict"}:
+        checkpoint[part] = apply_to(
+            checkpoint[part],
+            lambda value: isinstance(value, np.generic | np.ndarray),
+            lambda value: value.tolist(),
+        )

@@ -1,0 +1,51 @@
+"""The first and last steps of a person-search pipeline. Stock transforms go between them."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+from mmdet.datasets.transforms import PackDetInputs
+from mmdet.registry import TRANSFORMS
+
+from mmps.errors import UserError
+from mmps.images import read_image
+
+
+@TRANSFORMS.register_module()
+class LoadScene(BaseTransform):
+    """Decode ``img_path`` as search does, unless ``img`` is given. A damaged file is an error."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        if "img" not in results:
+            results["img"] = read_image(results["img_path"])
+        height, width = results["img_shape"] = results["ori_shape"] = results["img"].shape[:2]
+        annotated = results.get("width", width), results.get("height", height)
+        if annotated != (width, height):
+            raise UserError(
+                f"{results['img_path']} is {width}x{height}, but is annotated as "
+                f"{annotated[0]}x{annotated[1]}. Use the images that were annotated."
+            )
+        return results
+
+
+@TRANSFORMS.register_module()
+class PackPersonSearchInputs(PackDetInputs):
+    """Pack as for detection, moving each label to ``person_keys`` and leaving class 0.
+
+    ``query_boxes``, which are in the original pixels, are packed in the resized ones.
+    """
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        results.setdefault("scale_factor", (1.0, 1.0))
+        packed = super().transform(results)
+        sample = packed["data_samples"]
+        for instances in (sample.gt_instances, sample.ignored_instances):
+            if "labels" in instances:
+                instances.person_keys = instances.labels
+                instances.labels = torch.zeros_like(instances.labels)
+        queries = results.get("query_boxes", np.zeros((0, 4))) * np.tile(results["scale_factor"], 2)
+        sample.query_boxes = torch.tensor(queries, dtype=torch.float32)
+        if "scene" in results:
+            sample.set_metainfo({"scene": results["scene"]})
+        return packed

@@ -1,0 +1,1 @@
+"""The runner and the hook that person search adds to mmengine."""

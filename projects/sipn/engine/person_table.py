@@ -1,0 +1,64 @@
+"""Keeps the OIM table in step with the training set's people."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.registry import HOOKS
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from mmps.errors import UserError
+from sipn.datasets.dataset import scenes_of
+from sipn.ops import OIMMemory
+
+
+def memories(model: torch.nn.Module) -> dict[str, OIMMemory]:
+    return {name: part for name, part in model.named_modules() if isinstance(part, OIMMemory)}
+
+
+def memory_state(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Return the entries of the model's state that only training needs."""
+    return {
+        f"{name}.{entry}": tensor
+        for name, memory in memories(model).items()
+        for entry, tensor in memory.state_dict().items()
+    }
+
+
+@HOOKS.register_module()
+class PersonTableHook(Hook):
+    """Sizes the table from the training set, and compares it with a loading checkpoint's."""
+
+    priority = "HIGHEST"
+
+    def before_run(self, runner: Runner) -> None:
+        # A runner that only tests never builds its training set, and needs no table.
+        self._training = not isinstance(runner._train_loop, dict | None)
+        if self._training:
+            scenes = scenes_of(runner.train_dataloader.dataset)
+            keys = torch.from_numpy(np.concatenate([scene.people.keys for scene in scenes]))
+            if not (keys >= 0).any():
+                raise UserError("Nobody in the training set has an id. Re-ID needs labelled people.")
+            for memory in memories(runner.model).values():
+                memory.reset(keys)
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        stored, own = checkpoint["state_dict"], memory_state(runner.model)
+        fits = all(
+            name in stored
+            and stored[name].shape == tensor.shape
+            and (not name.endswith(".keys") or torch.equal(stored[name].cpu(), tensor.cpu()))
+            for name, tensor in own.items()
+        )
+        if fits:
+            return
+        if runner._resume:
+            raise UserError(
+                "The checkpoint was trained on other people, or with another OIM size, so it "
+                "cannot resume. Give the same data and holdout, or start from its weights "
+                "with --cfg-options load_from=CHECKPOINT."
+            )
+        if self._training:
+            runner.logger.info("The weights are kept, and the OIM table is reset for these people.")
+        stored.update(own)

@@ -1,0 +1,134 @@
+"""A run from start to end: train, export the model file, and score that file."""
+
+import copy
+import statistics
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.registry import RUNNERS
+from mmengine.config import Config, ConfigDict
+
+from mmps.errors import UserError
+from mmps.files import write_json
+from mmps.model_file import (
+    METADATA_KEY,
+    StoredModel,
+    encode_description,
+    read_checkpoint,
+    write_model,
+)
+from mmps.toolbox.runner import SafeRunner
+from mmps.toolbox.stored_config import store_config
+from sipn.datasets.dataset import scenes_of
+from sipn.engine.person_table import memory_state
+from sipn.evaluation.scoring import check_queries
+
+MODEL_FILE = "model.safetensors"
+_RESULTS = ("epoch_*.pth", "iter_*.pth", "best_*.pth", MODEL_FILE, "*metrics.json")
+
+
+@RUNNERS.register_module()
+class PersonSearchRunner(SafeRunner):
+    """Ends training with ``model.safetensors``, and testing with ``metrics.json``.
+
+    A ``holdout`` on the training dataset makes a tuning run: it validates and tests on the
+    holdout, writes ``holdout_metrics.json``, and never opens the test set.
+    """
+
+    _saved = False
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> "PersonSearchRunner":
+        if cfg.get("launcher", "none") != "none":
+            raise UserError("Person search runs in one process. Leave out --launcher.")
+        cfg = copy.deepcopy(cfg)
+        if training := _dataset_with_holdout(cfg):
+            pipeline = cfg.test_dataloader.dataset.pipeline
+            held = {**training, "split": "holdout", "pipeline": pipeline, "test_mode": True}
+            cfg.test_dataloader.dataset = held
+            cfg.val_dataloader = copy.deepcopy(cfg.test_dataloader)
+            cfg.val_evaluator = cfg.get("val_evaluator") or {"type": "PersonSearchMetric"}
+            cfg.val_cfg = cfg.get("val_cfg") or {}
+        return super().from_cfg(cfg)
+
+    def train(self) -> Any:
+        # Whatever can be wrong with the data is found now, not after hours of training.
+        self._description = self._describe()
+        scorable = len(self.test_dataloader.dataset) > 0
+        if scorable:
+            check_queries(scenes_of(self.test_dataloader.dataset))
+        else:
+            self._val_loop = None
+
+        self.needs_every_weight = False
+        model = super().train()
+        if not self._saved and not self._resume:
+            self.save_checkpoint(self.work_dir, f"epoch_{self.epoch}.pth", meta={"epoch": self.epoch})
+        exported = self._export()
+        if scorable:
+            self._load_from, self._resume, self._has_loaded = str(exported), False, False
+            self.test()
+        return model
+
+    def test(self) -> dict[str, float]:
+        scenes = scenes_of(self.test_dataloader.dataset)
+        check_queries(scenes)
+        self.needs_every_weight = True
+        figures = super().test()
+        name = "holdout_metrics.json" if _dataset_with_holdout(self.cfg) else "metrics.json"
+        write_json(Path(self.work_dir, name), figures)
+        self.logger.info(f"Figures: {Path(self.work_dir, name)}")
+        return figures
+
+    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+            raise UserError("Training diverged: the weights are NaN. Lower the learning rate.")
+        if not self._saved and not self._resume:
+            self._set_earlier_run_aside()
+        description = encode_description(self._description)
+        kwargs["meta"] = {**(kwargs.get("meta") or {}), METADATA_KEY: description}
+        super().save_checkpoint(out_dir, filename, *args, **kwargs)
+        self._saved = True
+        self._last_saved = Path(out_dir, filename)
+
+    def _set_earlier_run_aside(self) -> None:
+        earlier = [path for pattern in _RESULTS for path in Path(self.work_dir).glob(pattern)]
+        if earlier:
+            folder = Path(self.work_dir, f"before_{self.timestamp}")
+            folder.mkdir(exist_ok=True)
+            for path in earlier:
+                path.replace(folder / path.name)
+            self.logger.info(f"Moved an earlier run's results to {folder}")
+
+    def _describe(self) -> dict[str, Any]:
+        scenes = scenes_of(self.train_dataloader.dataset)
+        size = statistics.mode(scene.size for scene in scenes)
+        shares = [
+            (y2 - y1) / scene.size[1] for scene in scenes for _, y1, _, y2 in scene.people.boxes
+        ]
+        steps = self.cfg.test_dataloader.dataset.pipeline
+        return {
+            "method": "sipn",
+            "model": store_config(self.cfg.model),
+            "pipeline": store_config([step for step in steps if step["type"] != "LoadAnnotations"]),
+            "frame_size": size,
+            "person_height": float(np.median(shares)) * size[1],
+        }
+
+    def _export(self) -> Path:
+        # From the checkpoint, which under EMAHook holds the average that the model does not.
+        source = self._last_saved if self._saved else self._load_from
+        weights, memory = read_checkpoint(source)["state_dict"], memory_state(self.model)
+        tensors = {name: tensor for name, tensor in weights.items() if name not in memory}
+        path = Path(self.work_dir, MODEL_FILE)
+        write_model(path, StoredModel(tensors, self._description))
+        self.logger.info(f"Model: {path}")
+        return path
+
+
+def _dataset_with_holdout(cfg: Config) -> ConfigDict | None:
+    dataset = (cfg.get("train_dataloader") or {}).get("dataset")
+    while dataset and "dataset" in dataset:  # RepeatDataset and its kin
+        dataset = dataset.dataset
+    return dataset if dataset and dataset.get("holdout") else None

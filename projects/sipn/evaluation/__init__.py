@@ -1,0 +1,1 @@
+"""Scoring on arrays, and the mmdet metric around it."""

@@ -1,0 +1,1 @@
+"""The components that ``sipn.register`` adds to mmdet."""

@@ -1,0 +1,124 @@
+"""DenseNet, cut where the paper cuts it: three blocks for the scene and the fourth for RoIs."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+
+import torch
+import torchvision
+from mmdet.registry import MODELS
+from mmengine.model import BaseModule
+from torch import Tensor, nn
+
+from mmps.errors import UserError
+from mmps.pretrained import load_pretrained
+
+DENSENET_121 = (6, 12, 24, 16)
+
+
+class _DenseNetPart(BaseModule):
+    """Some of torchvision's layers under their own names, so that ImageNet weights fit."""
+
+    def __init__(
+        self,
+        layers: slice,
+        block_layers: Sequence[int],
+        growth_rate: int,
+        pretrained: str | None,
+        frozen_norm: bool,
+    ) -> None:
+        super().__init__()
+        if frozen_norm and pretrained is None:
+            raise UserError(
+                "A DenseNet with no pretrained weights has no statistics to freeze. "
+                "Set `pretrained`, or frozen_norm=False."
+            )
+        whole = torchvision.models.DenseNet(growth_rate, tuple(block_layers), 2 * growth_rate)
+        self.features = nn.Sequential(OrderedDict(list(whole.features.named_children())[layers]))
+        self.features.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.pretrained = pretrained
+        self._norms = [m for m in self.modules() if isinstance(m, nn.BatchNorm2d)]
+        if frozen_norm:
+            for norm in self._norms:
+                norm.requires_grad_(False)
+
+    def init_weights(self) -> None:
+        if self.pretrained is not None:
+            load_pretrained(self, self.pretrained)
+
+    def train(self, mode: bool = True) -> "_DenseNetPart":
+        super().train(mode)
+        for norm in self._norms:
+            norm.train(mode and norm.weight.requires_grad)
+        return self
+
+
+@MODELS.register_module()
+class SIPNDenseNet(_DenseNetPart):
+    """The paper's Pre-extracting Net. DenseNet-121 ends with 512 channels at stride 16.
+
+    Stage 0 is the stem, and stages 1 to 3 are a dense block and its transition. A stage's
+    output is taken before its pool: 128, 256 and 512 channels for stages 1 to 3.
+
+    Args:
+        stem_pool: Keep the stem's pool and drop the last transition's, giving strides 4, 8
+            and 16. The paper does the opposite, which is five times the work.
+        transition_pool: ``avg``, as ImageNet weights expect, or the paper's ``max``.
+        out_stages: The stages to return. Stage 3 comes after its pool, if it has one.
+        frozen_stages: The last stage that does not train, or -1.
+        pretrained: A Hugging Face repository or a file, with torchvision's names.
+        frozen_norm: Keep BatchNorm as pretrained, since a batch of scenes is small.
+    """
+
+    def __init__(
+        self,
+        block_layers: Sequence[int] = DENSENET_121,
+        growth_rate: int = 32,
+        stem_pool: bool = True,
+        transition_pool: str = "avg",
+        out_stages: Sequence[int] = (3,),
+        frozen_stages: int = -1,
+        pretrained: str | None = None,
+        frozen_norm: bool = False,
+    ) -> None:
+        super().__init__(slice(-2), block_layers, growth_rate, pretrained, frozen_norm)
+        if transition_pool not in ("avg", "max"):
+            raise UserError(f"transition_pool is {transition_pool!r}. Use avg or max.")
+        layers = dict(self.features.named_children())
+        transitions = [layers[f"transition{stage}"] for stage in (1, 2, 3)]
+        pools = [layers["pool0"] if stem_pool else nn.Identity()]
+        pool = nn.AvgPool2d if transition_pool == "avg" else nn.MaxPool2d
+        pools += [pool(2), pool(2)]
+        for transition in transitions:
+            del transition.pool
+        self._stages = [self.features[:3]] + [
+            nn.Sequential(pools[index], layers[f"denseblock{index + 1}"], transition)
+            for index, transition in enumerate(transitions)
+        ]
+        if not stem_pool:
+            self._stages[-1].append(pool(2))
+        self.out_stages = tuple(out_stages)
+        for stage in self._stages[: frozen_stages + 1]:
+            stage.requires_grad_(False)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        maps = [images.contiguous(memory_format=torch.channels_last)]
+        for stage in self._stages:
+            maps.append(stage(maps[-1]))
+        return tuple(maps[stage + 1] for stage in self.out_stages)
+
+
+@MODELS.register_module()
+class DenseNetSharedHead(_DenseNetPart):
+    """The paper's Feature Sharing Net: the fourth block. DenseNet-121 gives 1,024 channels."""
+
+    def __init__(
+        self,
+        block_layers: Sequence[int] = DENSENET_121,
+        growth_rate: int = 32,
+        pretrained: str | None = None,
+        frozen_norm: bool = False,
+    ) -> None:
+        super().__init__(slice(-2, None), block_layers, growth_rate, pretrained, frozen_norm)
+
+    def forward(self, roi_features: Tensor) -> Tensor:
+        return self.features(roi_features).relu()

@@ -1,0 +1,69 @@
+"""A re-ID head that embeds boxes from any detector's feature maps."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmdet.registry import MODELS
+from mmdet.structures.bbox import bbox2roi, get_box_tensor
+from mmengine.model import BaseModule
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+
+@MODELS.register_module()
+class RoIReIDHead(BaseModule):
+    """Samples a box, averages it in horizontal stripes and embeds it with an OIM head.
+
+    Args:
+        roi_extractor: Any RoI extractor.
+        oim_head: Takes ``stripes`` times the sampled channels, plus the shared head's.
+        shared_head: Optional deeper layers, run on the last ``shared_channels`` sampled ones.
+        stripes: Stripes from head to foot, so that a shirt is compared with a shirt.
+        jittered_copies: Shifted copies of each true box to train on. They stand in for the
+            detector's boxes, which are never exact.
+        jitter: How far a copy's edge may move, as a share of the box's size.
+    """
+
+    def __init__(
+        self,
+        roi_extractor: dict,
+        oim_head: dict,
+        shared_head: dict | None = None,
+        shared_channels: int = 512,
+        stripes: int = 4,
+        jittered_copies: int = 2,
+        jitter: float = 0.1,
+    ) -> None:
+        super().__init__()
+        self.roi_extractor = MODELS.build(roi_extractor)
+        self.shared_head = MODELS.build(shared_head) if shared_head else None
+        self.oim_head = MODELS.build(oim_head)
+        self.shared_channels = shared_channels
+        self.stripes = stripes
+        self.jittered_copies = jittered_copies
+        self.jitter = jitter
+
+    def forward(self, feats: Sequence[Tensor], boxes: list[Tensor]) -> list[Tensor]:
+        """Embed each image's boxes, which are in the network's input pixels."""
+        embeddings = self.oim_head(self._features(feats, bbox2roi(boxes)))
+        return list(embeddings.split([len(image_boxes) for image_boxes in boxes]))
+
+    def loss(self, feats: Sequence[Tensor], truths: list[InstanceData]) -> dict[str, Tensor]:
+        true_rois = bbox2roi([get_box_tensor(truth.bboxes) for truth in truths])
+        keys = torch.cat([truth.person_keys for truth in truths])
+        copies = true_rois.repeat(self.jittered_copies, 1)
+        size = (copies[:, 3:] - copies[:, 1:3]).repeat(1, 2)
+        copies[:, 1:] += size * torch.empty_like(size).uniform_(-self.jitter, self.jitter)
+        rois = torch.cat([true_rois, copies])
+        is_true_box = torch.arange(len(rois), device=rois.device) < len(true_rois)
+        return self.oim_head.loss(
+            self._features(feats, rois), keys.repeat(1 + self.jittered_copies), is_true_box
+        )
+
+    def _features(self, feats: Sequence[Tensor], rois: Tensor) -> Tensor:
+        sampled = self.roi_extractor(feats[: self.roi_extractor.num_inputs], rois)
+        parts = [F.adaptive_avg_pool2d(sampled, (self.stripes, 1)).flatten(1)]
+        if self.shared_head is not None:
+            parts.append(self.shared_head(sampled[:, -self.shared_channels :]).mean(dim=(2, 3)))
+        return torch.cat(parts, dim=1)

@@ -1,0 +1,1 @@
+"""One thin script per verb: ``mmps train`` is ``python tools/train.py``."""

@@ -1,0 +1,42 @@
+"""The ``mmps`` command, and how every verb reports an error."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Callable
+
+from mmps import __version__
+from mmps.errors import UserError
+
+VERBS = {
+    "train": "train a model, export it and score it",
+    "test": "score a model on a config's test set",
+    "search": "find a person in images and folders",
+    "draw": "draw a dataset of scenes from a seed",
+}
+
+
+def run(verb: Callable[[list[str]], None], argv: list[str]) -> None:
+    """Call a verb. What the user can mend ends in one message, with no traceback."""
+    try:
+        verb(argv)
+    except (UserError, OSError) as error:
+        # A data loader's worker puts its traceback in front of the message.
+        sys.exit(f"error: {str(error).rpartition('UserError: ')[2].strip()}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="mmps",
+        description="Find a person in uncropped camera frames.",
+        epilog="verbs:\n" + "\n".join(f"  {verb:<8}{about}" for verb, about in VERBS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument("verb", choices=VERBS, help="see `mmps VERB --help`")
+    verb = parser.parse_args(sys.argv[1:2]).verb
+    sys.argv[0] = f"mmps {verb}"
+    run(importlib.import_module(f"mmps_tools.{verb}").main, sys.argv[2:])

@@ -1,0 +1,43 @@
+#!/usr/bin/env python3
+"""Score a model on a config's test set, into WORK_DIR/metrics.json."""
+
+import os
+import sys
+from pathlib import Path
+
+from mmps.errors import UserError
+from mmps.files import writable_folder
+from mmps_tools.cli import run
+from mmps_tools.config_arguments import build_runner, config_from, config_parser
+
+
+def main(argv: list[str]) -> None:
+    parser = config_parser(__doc__)
+    add = parser.add_argument
+    add("model", type=Path, help="a model file or a checkpoint")
+    add("--out", type=Path, metavar="NPZ", help="save the predictions here")
+    add("--show-dir", type=Path, help="save each test image here, with its boxes")
+    add("--show", action="store_true", help="show each test image in a window")
+    add("--wait-time", type=float, default=2, help="seconds to show each for")
+    args = parser.parse_args(argv)
+
+    screen = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if args.show and sys.platform == "linux" and not screen:
+        raise UserError("--show needs a screen, and there is none. Use --show-dir.")
+    cfg = config_from(args)
+    cfg.load_from, cfg.resume = str(args.model), False
+    if args.out:
+        if args.out.is_dir():
+            raise UserError(f"--out {args.out} is a folder. Name a file, such as predictions.npz.")
+        writable_folder(args.out.parent)
+        cfg.test_evaluator.out_file = str(args.out)
+    if args.show or args.show_dir:
+        folder = str(writable_folder(args.show_dir).resolve()) if args.show_dir else None
+        cfg.default_hooks.visualization.update(
+            draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=folder
+        )
+    build_runner(cfg).test()
+
+
+if __name__ == "__main__":
+    run(main, sys.argv[1:])

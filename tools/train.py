@@ -1,0 +1,38 @@
+#!/usr/bin/env python3
+"""Train a model, write WORK_DIR/model.safetensors, and score it into WORK_DIR/metrics.json."""
+
+import sys
+
+from mmps.errors import UserError
+from mmps_tools.cli import run
+from mmps_tools.config_arguments import build_runner, config_from, config_parser
+
+
+def main(argv: list[str]) -> None:
+    parser = config_parser(__doc__)
+    add = parser.add_argument
+    add("--resume", nargs="?", const="auto", metavar="CKPT", help="default: the latest checkpoint")
+    add("--amp", action="store_true", help="train in mixed precision, on CUDA")
+    add("--auto-scale-lr", action="store_true", help="scale the learning rate to the batch size")
+    args = parser.parse_args(argv)
+
+    cfg = config_from(args)
+    if args.resume:
+        cfg.resume = True
+        if args.resume != "auto":
+            cfg.resume_from = args.resume
+    if args.amp:
+        import torch
+
+        if not torch.cuda.is_available():
+            raise UserError("--amp needs CUDA, and torch finds no GPU here. Leave it out.")
+        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+    if args.auto_scale_lr:
+        if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
+            raise UserError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")
+        cfg.auto_scale_lr.enable = True
+    build_runner(cfg).train()
+
+
+if __name__ == "__main__":
+    run(main, sys.argv[1:])
