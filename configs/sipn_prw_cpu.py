@@ -20,7 +20,8 @@ test_dataloader = dict(num_workers=0, dataset=dict(pipeline=test_pipeline))
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=2, val_interval=100)
 optim_wrapper = dict(
     type="OptimWrapper",
-    optimizer=dict(type="AdamW", lr=1e-4, weight_decay=0.05, fused=True),
+    optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05, fused=True),
+    paramwise_cfg=dict(custom_keys={"backbone": dict(lr_mult=0.2), "reid_head": dict(lr_mult=0.4)}),
     clip_grad=dict(max_norm=10),
 )
 param_scheduler = [

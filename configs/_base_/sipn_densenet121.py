@@ -92,13 +92,13 @@ model = dict(
         type="RoIReIDHead",
         roi_extractor=dict(
             type="PSTRoIExtractor",
-            output_size=(16, 4),
+            output_size=(16, 8),
             out_channels=128 + 256 + 512,
             featmap_strides=[4, 8, 16],
             stack_levels=True,
         ),
-        stripes=4,
-        oim_head=dict(type="OIMHead", in_channels=4 * 896, standardize=True, scale=15),
+        stripes=[(128, 8), (256, 4), (512, 2)],
+        oim_head=dict(type="OIMHead", in_channels=3072, standardize=True, scale=6),
     ),
 )
 del detector, _assigner

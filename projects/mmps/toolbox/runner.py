@@ -6,12 +6,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmengine.logging import MMLogger
 from mmengine.runner import Runner
 from mmengine.utils import apply_to
 
 from mmps.errors import UserError
 from mmps.files import atomic_path
 from mmps.model_file import read_checkpoint, unmatched_weights
+
+# What mmengine says of its own workings, which no user can act on.
+_TOOLBOX_CHATTER = (
+    '"FileClient" will be deprecated',
+    '"HardDiskBackend" is the alias',
+    "Distributed training is not used",
+    "Hooks will be executed",
+    "Exp name:",
+)
 
 
 class SafeRunner(Runner):
@@ -56,13 +66,15 @@ class SafeRunner(Runner):
         if fn_name == "before_save_checkpoint":
             _keep_plain_data(kwargs["checkpoint"])
 
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        logger.addFilter(lambda record: not str(record.msg).startswith(_TOOLBOX_CHATTER))
+        return logger
+
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         # The stock preamble is 400 lines that bury any error. The config is saved in work_dir.
         device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
         self.logger.info(f"torch {torch.__version__} on {device}, seed {self.seed}")
-
-    def get_hooks_info(self) -> str:
-        return ", ".join(type(hook).__name__ for hook in self.hooks)
 
     def _latest_checkpoint(self) -> str | None:
         steps = {

@@ -31,17 +31,23 @@ class PersonTableHook(Hook):
     """Sizes the table from the training set, and compares it with a loading checkpoint's."""
 
     priority = "HIGHEST"
+    _trained = False
 
     def before_run(self, runner: Runner) -> None:
         # A runner that only tests never builds its training set, and needs no table.
-        self._training = not isinstance(runner._train_loop, dict | None)
+        self._training = not (self._trained or isinstance(runner._train_loop, dict | None))
         if self._training:
             scenes = scenes_of(runner.train_dataloader.dataset)
             keys = torch.from_numpy(np.concatenate([scene.people.keys for scene in scenes]))
             if not (keys >= 0).any():
-                raise UserError("Nobody in the training set has an id. Re-ID needs labelled people.")
+                raise UserError(
+                    "Nobody in the training set has an id. Re-ID needs labelled people."
+                )
             for memory in memories(runner.model).values():
                 memory.reset(keys)
+
+    def after_train(self, runner: Runner) -> None:
+        self._trained = True
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         stored, own = checkpoint["state_dict"], memory_state(runner.model)

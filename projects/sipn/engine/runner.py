@@ -64,7 +64,9 @@ class PersonSearchRunner(SafeRunner):
         self.needs_every_weight = False
         model = super().train()
         if not self._saved and not self._resume:
-            self.save_checkpoint(self.work_dir, f"epoch_{self.epoch}.pth", meta={"epoch": self.epoch})
+            self.save_checkpoint(
+                self.work_dir, f"epoch_{self.epoch}.pth", meta={"epoch": self.epoch}
+            )
         exported = self._export()
         if scorable:
             self._load_from, self._resume, self._has_loaded = str(exported), False, False

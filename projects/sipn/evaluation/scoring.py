@@ -85,7 +85,9 @@ def _query_embeddings(
 ) -> np.ndarray:
     """Return an embedding for each query of each scene, whatever their order in the file."""
     owner, found = predictions.query_image, []
-    for scene, rows in zip(scenes, _rows_of_each(images, owner, np.arange(len(owner))), strict=True):
+    for scene, rows in zip(
+        scenes, _rows_of_each(images, owner, np.arange(len(owner))), strict=True
+    ):
         if len(scene.queries):
             overlap = box_iou(scene.queries.boxes, predictions.query_box[rows])
             if (overlap.max(axis=1, initial=0) < _QUERY_IOU).any():
@@ -126,7 +128,9 @@ def _search(
         precisions.append(average_precision(hits, ranked) * len(hits) / sightings)
         matches.append(cumulative_match(hits, ranked, max(TOP_K)))
     if left_out := len(asked) - len(precisions):
-        logger.warning(f"Left out {left_out} of {len(asked)} queries: no other frame has the person.")
+        logger.warning(
+            f"Left out {left_out} of {len(asked)} queries: no other frame has the person."
+        )
     cmc = np.mean(matches, axis=0)
     return {"search/mAP": np.mean(precisions)} | {f"search/top{k}": cmc[k - 1] for k in TOP_K}
 

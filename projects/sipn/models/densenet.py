@@ -8,6 +8,7 @@ import torchvision
 from mmdet.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmps.errors import UserError
 from mmps.pretrained import load_pretrained
@@ -36,9 +37,8 @@ class _DenseNetPart(BaseModule):
         self.features = nn.Sequential(OrderedDict(list(whole.features.named_children())[layers]))
         self.features.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.pretrained = pretrained
-        self._norms = [m for m in self.modules() if isinstance(m, nn.BatchNorm2d)]
         if frozen_norm:
-            for norm in self._norms:
+            for norm in self._norms():
                 norm.requires_grad_(False)
 
     def init_weights(self) -> None:
@@ -47,9 +47,12 @@ class _DenseNetPart(BaseModule):
 
     def train(self, mode: bool = True) -> "_DenseNetPart":
         super().train(mode)
-        for norm in self._norms:
+        for norm in self._norms():
             norm.train(mode and norm.weight.requires_grad)
         return self
+
+    def _norms(self) -> list[_BatchNorm]:
+        return [module for module in self.modules() if isinstance(module, _BatchNorm)]
 
 
 @MODELS.register_module()
@@ -83,28 +86,27 @@ class SIPNDenseNet(_DenseNetPart):
         super().__init__(slice(-2), block_layers, growth_rate, pretrained, frozen_norm)
         if transition_pool not in ("avg", "max"):
             raise UserError(f"transition_pool is {transition_pool!r}. Use avg or max.")
-        layers = dict(self.features.named_children())
-        transitions = [layers[f"transition{stage}"] for stage in (1, 2, 3)]
-        pools = [layers["pool0"] if stem_pool else nn.Identity()]
         pool = nn.AvgPool2d if transition_pool == "avg" else nn.MaxPool2d
-        pools += [pool(2), pool(2)]
-        for transition in transitions:
-            del transition.pool
-        self._stages = [self.features[:3]] + [
-            nn.Sequential(pools[index], layers[f"denseblock{index + 1}"], transition)
-            for index, transition in enumerate(transitions)
-        ]
-        if not stem_pool:
-            self._stages[-1].append(pool(2))
-        self.out_stages = tuple(out_stages)
-        for stage in self._stages[: frozen_stages + 1]:
-            stage.requires_grad_(False)
+        layers: OrderedDict[str, nn.Module] = OrderedDict()
+        for name, layer in self.features.named_children():
+            layers[name] = layer
+            if name.startswith("transition"):
+                del layer.pool  # moved out, so that the map before it can be returned
+                layers[name.replace("transition", "pool")] = pool(2)
+        del layers["pool3" if stem_pool else "pool0"]
+        self.features = nn.Sequential(layers)
+        stage_ends = ("relu0", "transition1", "transition2", next(reversed(layers)))
+        self._outputs = [stage_ends[stage] for stage in out_stages]
+        if frozen_stages >= 0:
+            self.features[: list(layers).index(stage_ends[frozen_stages]) + 1].requires_grad_(False)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        maps = [images.contiguous(memory_format=torch.channels_last)]
-        for stage in self._stages:
-            maps.append(stage(maps[-1]))
-        return tuple(maps[stage + 1] for stage in self.out_stages)
+        features, maps = images.contiguous(memory_format=torch.channels_last), []
+        for name, layer in self.features.named_children():
+            features = layer(features)
+            if name in self._outputs:
+                maps.append(features)
+        return tuple(maps)
 
 
 @MODELS.register_module()

@@ -81,4 +81,6 @@ class RunningNorm(nn.Module):
             self.variance.lerp_((seen - self.mean).square().mean(dim=0), rate)
             self.mean.lerp_(seen.mean(dim=0), rate)
         # The floor keeps a dead channel from being blown up when it wakes.
-        return (features - self.mean) * (self.variance + 0.01 * self.variance.mean() + 1e-12).rsqrt()
+        return (features - self.mean) * (
+            self.variance + 0.01 * self.variance.mean() + 1e-12
+        ).rsqrt()

@@ -17,9 +17,10 @@ class RoIReIDHead(BaseModule):
 
     Args:
         roi_extractor: Any RoI extractor.
-        oim_head: Takes ``stripes`` times the sampled channels, plus the shared head's.
-        shared_head: Optional deeper layers, run on the last ``shared_channels`` sampled ones.
-        stripes: Stripes from head to foot, so that a shirt is compared with a shirt.
+        oim_head: Takes each group's channels times its stripes, plus the shared head's channels.
+        stripes: (channels, stripes) for each group of the sampled channels, in order. Stripes
+            run from head to foot, so that a shirt is compared with a shirt. Finer maps bear more.
+        shared_head: Optional deeper layers, run on the last group and averaged.
         jittered_copies: Shifted copies of each true box to train on. They stand in for the
             detector's boxes, which are never exact.
         jitter: How far a copy's edge may move, as a share of the box's size.
@@ -29,9 +30,8 @@ class RoIReIDHead(BaseModule):
         self,
         roi_extractor: dict,
         oim_head: dict,
+        stripes: Sequence[tuple[int, int]],
         shared_head: dict | None = None,
-        shared_channels: int = 512,
-        stripes: int = 4,
         jittered_copies: int = 2,
         jitter: float = 0.1,
     ) -> None:
@@ -39,8 +39,7 @@ class RoIReIDHead(BaseModule):
         self.roi_extractor = MODELS.build(roi_extractor)
         self.shared_head = MODELS.build(shared_head) if shared_head else None
         self.oim_head = MODELS.build(oim_head)
-        self.shared_channels = shared_channels
-        self.stripes = stripes
+        self.group_channels, self.stripes = zip(*stripes, strict=True)
         self.jittered_copies = jittered_copies
         self.jitter = jitter
 
@@ -63,7 +62,11 @@ class RoIReIDHead(BaseModule):
 
     def _features(self, feats: Sequence[Tensor], rois: Tensor) -> Tensor:
         sampled = self.roi_extractor(feats[: self.roi_extractor.num_inputs], rois)
-        parts = [F.adaptive_avg_pool2d(sampled, (self.stripes, 1)).flatten(1)]
+        groups = sampled.split(self.group_channels, dim=1)
+        parts = [
+            F.adaptive_avg_pool2d(group, (stripes, 1)).flatten(1)
+            for group, stripes in zip(groups, self.stripes, strict=True)
+        ]
         if self.shared_head is not None:
-            parts.append(self.shared_head(sampled[:, -self.shared_channels :]).mean(dim=(2, 3)))
+            parts.append(self.shared_head(groups[-1]).mean(dim=(2, 3)))
         return torch.cat(parts, dim=1)

@@ -64,14 +64,14 @@ class SinglePassRoIHead(StandardRoIHead):
         warps: list[AnchorWarps],
     ) -> dict[str, Tensor]:
         truths = [sample.gt_instances for sample in samples]
-        drawn, thetas, keys, matched = zip(
-            *map(self._draw, proposals, samples, warps), strict=True
-        )
+        drawn, thetas, keys, matched = zip(*map(self._draw, proposals, samples, warps), strict=True)
         rois = bbox2roi([result.priors for result in drawn])
         # The true boxes go through as well, so the memory learns from those the sampler dropped.
         true_rois = bbox2roi([truth.bboxes for truth in truths])
         true_thetas = [w.of_boxes(truth.bboxes) for w, truth in zip(warps, truths, strict=True)]
-        shared = self._shared(feats, torch.cat([rois, true_rois]), torch.cat([*thetas, *true_thetas]))
+        shared = self._shared(
+            feats, torch.cat([rois, true_rois]), torch.cat([*thetas, *true_thetas])
+        )
 
         scores, deltas = self.bbox_head(shared[: len(rois)])
         boxes = self.bbox_head.loss_and_target(scores, deltas, rois, drawn, self.train_cfg)

@@ -60,7 +60,9 @@ def affine_roi_sample(
 @torch.inference_mode(False)  # a cached tensor must also serve training
 def _regular_grid(height: int, width: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     """Return the bin centres of [-1, 1] x [-1, 1] as rows x, y and 1."""
-    centres = [(torch.arange(n, dtype=dtype, device=device) * 2 + 1) / n - 1 for n in (height, width)]
+    centres = [
+        (torch.arange(n, dtype=dtype, device=device) * 2 + 1) / n - 1 for n in (height, width)
+    ]
     y, x = torch.cartesian_prod(*centres).T
     return torch.stack([x, y, torch.ones_like(x)])
 
@@ -70,7 +72,12 @@ class _BilinearSample(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, features: Tensor, image: Tensor, points: Tensor, size: tuple[int, int], scale: float
+        ctx: Any,
+        features: Tensor,
+        image: Tensor,
+        points: Tensor,
+        size: tuple[int, int],
+        scale: float,
     ) -> Tensor:
         _, channels, height, width = features.shape
         last = points.new_tensor([[width - 1], [height - 1]])
