@@ -47,3 +47,4 @@ test_dataloader = dict(dataset=dict(data_root=data_root, pipeline=test_pipeline)
 
 train_cfg = dict(max_epochs=6)
 optim_wrapper = dict(optimizer=dict(lr=3e-3), paramwise_cfg=None)
+auto_scale_lr = dict(base_batch_size=4)

@@ -28,3 +28,4 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.01, end=100, by_epoch=False),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
+auto_scale_lr = dict(base_batch_size=1)

@@ -68,11 +68,10 @@ model = dict(
     train_cfg=dict(
         rpn=dict(
             assigner=dict(
-                type="MaxIoUAssigner",
+                type="IgnoringMaxIoUAssigner",
                 pos_iou_thr=0.7,
                 neg_iou_thr=0.3,
                 min_pos_iou=0.3,
-                ignore_iof_thr=0.5,
             ),
             sampler=dict(
                 type="RandomSampler", num=256, pos_fraction=0.5, add_gt_as_proposals=False
@@ -83,11 +82,10 @@ model = dict(
         rpn_proposal=proposals,
         rcnn=dict(
             assigner=dict(
-                type="MaxIoUAssigner",
+                type="IgnoringMaxIoUAssigner",
                 pos_iou_thr=0.5,
                 neg_iou_thr=0.5,
                 match_low_quality=False,
-                ignore_iof_thr=0.5,
             ),
             sampler=dict(type="RandomSampler", num=128, pos_fraction=0.25),
             pos_weight=-1,

@@ -5,12 +5,11 @@ pretrained = "timm/densenet121.tv_in1k"
 
 def _assigner(positive, negative, least):
     return dict(
-        type="MaxIoUAssigner",
+        type="IgnoringMaxIoUAssigner",
         pos_iou_thr=positive,
         neg_iou_thr=negative,
         min_pos_iou=least,
         match_low_quality=least < positive,
-        ignore_iof_thr=0.5,  # an ignored region is never a negative
     )
 
 

@@ -21,3 +21,4 @@ for _module in (
     "models.single_pass",
 ):
     importlib.import_module(f"sipn.{_module}")
+importlib.import_module("mmps.toolbox.assigner")

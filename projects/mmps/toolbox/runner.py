@@ -21,6 +21,7 @@ _TOOLBOX_CHATTER = (
     "Distributed training is not used",
     "Hooks will be executed",
     "Exp name:",
+    "paramwise_options",
 )
 
 

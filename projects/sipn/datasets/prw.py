@@ -108,7 +108,7 @@ def _read_boxes(path: Path) -> np.ndarray:
 
 
 def _read_queries(path: Path, frames: list[str]) -> dict[str, list[list[float]]]:
-    known, queries = set(frames), defaultdict(list)
+    known, queries = {name.lower(): name for name in frames}, defaultdict(list)
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     for number, line in enumerate(lines, start=1):
         fields = line.replace(",", " ").replace(";", " ").split()
@@ -120,9 +120,9 @@ def _read_queries(path: Path, frames: list[str]) -> dict[str, list[list[float]]]
             raise UserError(
                 f"{path}, line {number}: expected `id x y w h frame`, found {line[:60]!r}."
             ) from None
-        name = fields[-1].removesuffix(".jpg")
-        if name not in known:
-            raise UserError(f"{path}, line {number}: {name} is not listed in frame_test.mat.")
+        name = known.get(fields[-1].lower().removesuffix(".jpg"))
+        if name is None:
+            raise UserError(f"{path}, line {number}: {fields[-1]} is not listed in frame_test.mat.")
         queries[name].append([person, x, y, w, h])
     return queries
 

@@ -21,6 +21,7 @@ from sipn.search.query import at_scene_scale, checked_box, looks_like_a_crop
 
 HITS_FILE, HITS_PICTURE, CHOICES_PICTURE = "hits.json", "hits.png", "choices.png"
 _PICTURED_HITS = 20
+_MAX_ASPECT = 100
 
 ImageLike = PathLike | np.ndarray
 
@@ -122,7 +123,12 @@ class PersonSearchInferencer:
 
 
 def _pixels(image: ImageLike) -> np.ndarray:
-    return as_bgr(image) if isinstance(image, np.ndarray) else read_image(image)
+    pixels = as_bgr(image) if isinstance(image, np.ndarray) else read_image(image)
+    height, width = pixels.shape[:2]
+    if max(height, width) > _MAX_ASPECT * min(height, width):  # it would be resized to nothing
+        name = "An array" if isinstance(image, np.ndarray) else image
+        raise UserError(f"{name} is {width}x{height}, too thin to show a person.")
+    return pixels
 
 
 def _gallery_images(

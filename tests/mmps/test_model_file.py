@@ -1,0 +1,62 @@
+import json
+import os
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from mmps.errors import UserError
+from mmps.files import atomic_path
+from mmps.model_file import StoredModel, read_model, write_model
+
+
+class Payload:
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+def test_shared_and_channels_last_tensors_survive(tmp_path):
+    weight = torch.randn(2, 3, 4, 4).to(memory_format=torch.channels_last)
+    write_model(tmp_path / "m.safetensors", StoredModel({"a": weight, "b": weight}, {"x": [1]}))
+    stored = read_model(tmp_path / "m.safetensors")
+    assert torch.equal(stored.tensors["b"], weight)
+    assert stored.description == {"x": [1], "format_version": 1}
+
+
+def test_a_pickle_payload_is_not_run(tmp_path):
+    torch.save({"state_dict": {}, "meta": Payload(tmp_path / "ran")}, tmp_path / "m.pth")
+    with pytest.raises(UserError, match="could run code"):
+        read_model(tmp_path / "m.pth")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    save_file({}, tmp_path / "m.safetensors", {"mmps": json.dumps({"format_version": 2})})
+    with pytest.raises(UserError, match="newer mmps"):
+        read_model(tmp_path / "m.safetensors")
+
+
+@pytest.mark.parametrize("name", ["m.pth", "m.safetensors"])
+@pytest.mark.parametrize("content", [None, b"", b"hello", b"PK\x03\x04cut short"])
+def test_a_missing_or_damaged_file_is_named(tmp_path, name, content):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=name):
+        read_model(tmp_path / name)
+
+
+def test_bare_weights_are_not_a_model(tmp_path):
+    torch.save({"weight": torch.ones(1)}, tmp_path / "m.pth")
+    with pytest.raises(UserError, match="not an mmps model"):
+        read_model(tmp_path / "m.pth")
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (tmp_path / "a").write_text("old")
+    with pytest.raises(KeyboardInterrupt), atomic_path(tmp_path / "a") as partial:
+        partial.write_text("half")
+        raise KeyboardInterrupt
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

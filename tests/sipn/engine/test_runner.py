@@ -1,0 +1,163 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+from mmengine.hooks import Hook
+
+from mmps.errors import UserError
+from mmps.model_file import read_checkpoint, read_model
+from mmps.toolbox.config import load_config
+from mmps_tools.config_arguments import build_runner
+from sipn.engine.person_table import memory_state
+from tests.conftest import DEMO
+
+# Trains as the command does, and is killed with half of the third checkpoint on disk.
+KILLED_WHILE_SAVING = """
+import os, signal, sys, mmengine.fileio as io
+from mmps_tools import train
+put = io.LocalBackend.put
+def put_half(self, data, path):
+    if "epoch_3" in str(path):
+        put(self, data[: len(data) // 2], path)
+        os.kill(os.getpid(), signal.SIGKILL)
+    put(self, data, path)
+io.LocalBackend.put = put_half
+train.main(sys.argv[1:])
+"""
+
+
+class StateAtStart(Hook):
+    def before_train(self, runner):
+        self.epoch = runner.epoch
+        self.state = {name: value.clone() for name, value in runner.model.state_dict().items()}
+
+
+def run(data, work, *options, epochs=1):
+    given = [f"data_root={data}", f"work_dir={work}", f"train_cfg.max_epochs={epochs}", *options]
+    runner, start = build_runner(load_config(DEMO, given)), StateAtStart()
+    runner.register_hook(start)
+    runner.train()
+    return runner, start
+
+
+def log_of(work):
+    return "".join(path.read_text() for path in work.glob("*/*.log"))
+
+
+def test_a_run_killed_during_a_save_resumes_with_its_table_queue_and_pointer(tiny, tmp_path):
+    arguments = [DEMO, "--data-root", tiny, "--work-dir", tmp_path / "first"]
+    command = [sys.executable, "-c", KILLED_WHILE_SAVING, *arguments]
+    assert subprocess.run([*command, "--cfg-options", "train_cfg.max_epochs=4"]).returncode == (
+        -signal.SIGKILL
+    )
+    work = (tmp_path / "first").rename(tmp_path / "moved")
+    saved = read_checkpoint(work / "epoch_2.pth")["state_dict"]
+
+    runner, start = run(tiny, work, "resume=True", epochs=4)
+
+    assert (start.epoch, runner.epoch) == (2, 4)
+    assert all(saved[name].any() for name in memory_state(runner.model))
+    torch.testing.assert_close(start.state, dict(saved), rtol=0, atol=0)
+    assert (work / "metrics.json").exists()
+
+
+def test_resuming_a_finished_run_exports_it_again(trained, drawn, tmp_path):
+    last = max(trained.glob("epoch_*.pth"))
+    shutil.copy(last, tmp_path)
+    run(drawn, tmp_path, "resume=True", epochs=int(last.stem.removeprefix("epoch_")))
+    assert (tmp_path / "metrics.json").read_text() == (trained / "metrics.json").read_text()
+
+
+def test_resume_with_no_checkpoint_starts_from_the_beginning(tiny, tmp_path):
+    assert run(tiny, tmp_path, "resume=True")[1].epoch == 0
+
+
+@pytest.mark.parametrize("pattern", ["epoch_*.pth", "model.safetensors"])
+def test_load_from_other_people_keeps_the_weights_and_resets_the_table(
+    trained, tiny, tmp_path, pattern
+):
+    source = max(trained.glob(pattern))
+    runner, start = run(tiny, tmp_path, f"load_from={source}")
+    weights = read_model(trained / "model.safetensors").tensors
+    assert all(torch.equal(start.state[name], value) for name, value in weights.items())
+    assert not start.state["reid_head.oim_head.memory.lookup_table"].any()
+    assert len(runner.model.reid_head.oim_head.memory.keys) == 6
+    assert log_of(tmp_path).count("the OIM table is reset") == 1
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"), [("epoch_*.pth", "other people"), ("model.*", "no training state")]
+)
+def test_resume_refuses_other_people_and_bare_weights(trained, tiny, tmp_path, pattern, message):
+    with pytest.raises(UserError, match=message):
+        run(tiny, tmp_path, "resume=True", f"resume_from={max(trained.glob(pattern))}")
+
+
+def test_load_from_weights_that_do_not_fit_is_an_error(tiny, tmp_path):
+    torch.save({"other.weight": torch.ones(1)}, tmp_path / "w.pth")
+    with pytest.raises(UserError, match="does not fit this config's model"):
+        run(tiny, tmp_path, f"load_from={tmp_path / 'w.pth'}")
+
+
+def test_config_text_in_a_checkpoint_is_not_run(tiny, tmp_path):
+    run(tiny, tmp_path)
+    checkpoint = read_checkpoint(tmp_path / "epoch_1.pth")
+    code = f"open({str(tmp_path / 'ran')!r}, 'w').close()"
+    checkpoint["meta"].update(config=code, cfg=code)
+    torch.save(checkpoint, tmp_path / "epoch_1.pth")
+    assert run(tiny, tmp_path, "resume=True", epochs=2)[1].epoch == 1
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_second_run_in_one_folder_loses_nothing_of_the_first(trained, tiny, tmp_path):
+    work = shutil.copytree(trained, tmp_path / "work")
+    run(tiny, work)
+    (kept,) = work.glob("before_*/model.safetensors")
+    assert kept.read_bytes() == (trained / "model.safetensors").read_bytes()
+    assert [path.name for path in work.glob("*.pth")] == ["epoch_1.pth"]
+
+
+def test_the_model_file_leaves_the_memory_out(model_file):
+    assert not [name for name in read_model(model_file).tensors if ".memory." in name]
+
+
+def test_a_tuning_run_validates_resumes_and_never_opens_the_test_set(drawn, tmp_path):
+    data = shutil.copytree(drawn, tmp_path / "data", ignore=shutil.ignore_patterns("c1s2_*"))
+    work = tmp_path / "work"
+    options = [
+        "train_dataloader.dataset.holdout=0.7",
+        "train_cfg.val_interval=1",
+        "default_hooks.checkpoint.save_best=search/mAP",
+    ]
+    run(data, work, *options)
+    assert run(data, work, *options, "resume=True", epochs=2)[1].epoch == 1
+    assert "search/mAP" in json.loads((work / "holdout_metrics.json").read_text())
+    assert len(list(work.glob("best_*.pth"))) == 1
+    assert not (work / "metrics.json").exists()
+
+
+def test_too_few_people_for_a_holdout_train_without_it_and_score_nothing(tiny, tmp_path):
+    run(tiny, tmp_path, "train_dataloader.dataset.holdout=0.1")
+    assert log_of(tmp_path).count("Too few people for a holdout") == 1
+    assert (tmp_path / "model.safetensors").exists()
+    assert not list(tmp_path.glob("*metrics.json"))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("frames/c1s2_000025.jpg", "c1s2_000025"), ("query_info.txt", "queries")]
+)
+def test_a_bad_test_set_stops_the_run_before_training(tiny_copy, tmp_path, name, message):
+    (tiny_copy / name).write_bytes(b"")
+    with pytest.raises(UserError, match=message):
+        run(tiny_copy, tmp_path)
+    assert not list(tmp_path.glob("*.pth"))
+
+
+def test_a_diverged_run_saves_nothing(tiny, tmp_path):
+    with pytest.raises(UserError, match="diverged"):
+        run(tiny, tmp_path, "optim_wrapper.optimizer.lr=1e30")
+    assert not list(tmp_path.glob("*.pth"))
