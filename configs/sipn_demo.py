@@ -15,7 +15,7 @@ model = dict(
         rpn_head=dict(
             in_channels=48,
             feat_channels=48,
-            anchor_generator=dict(scales=[2, 2.8, 3.8], ratios=[2.6]),
+            anchor_generator=dict(scales=[4, 5.5], ratios=[2.6]),
         ),
         roi_head=dict(
             bbox_roi_extractor=dict(out_channels=48),

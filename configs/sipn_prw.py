@@ -3,8 +3,8 @@ _base_ = ["_base_/sipn_densenet121.py", "_base_/prw.py", "_base_/sipn_runtime.py
 
 model = dict(
     detector=dict(
-        # At this size, 98% of PRW's people are between 50 and 550 pixels tall.
-        rpn_head=dict(anchor_generator=dict(scales=[2, 3.2, 5, 8, 13, 20])),
+        # At this size, 98% of PRW's people are between 60 and 560 pixels tall.
+        rpn_head=dict(anchor_generator=dict(scales=[4, 6, 9, 13, 20])),
         train_cfg=dict(rpn_proposal=dict(nms_pre=4000, max_per_img=1000)),
         test_cfg=dict(rpn=dict(nms_pre=2000, max_per_img=300)),
     ),

@@ -1,5 +1,6 @@
-# A light Faster R-CNN finds people on the stride-16 map. The re-ID head then samples its final
-# boxes from all three of the backbone's maps, because the finer ones still hold colour.
+# A light Faster R-CNN finds people; at stride 16 alone it merges those who stand side by side.
+# The re-ID head samples its final boxes from all three of the backbone's maps, because the finer
+# ones still hold colour.
 pretrained = "timm/densenet121.tv_in1k"
 
 
@@ -29,13 +30,13 @@ detector = dict(
         pretrained=pretrained,
         frozen_norm=True,
     ),
-    neck=dict(type="FPN", in_channels=[128, 256, 512], out_channels=256, start_level=2, num_outs=1),
+    neck=dict(type="FPN", in_channels=[128, 256, 512], out_channels=128, start_level=1, num_outs=2),
     rpn_head=dict(
         type="RPNHead",
-        in_channels=256,
-        feat_channels=256,
+        in_channels=128,
+        feat_channels=128,
         anchor_generator=dict(
-            type="AnchorGenerator", scales=[2, 3, 4.5, 7, 11], ratios=[2.2, 3.2], strides=[16]
+            type="AnchorGenerator", scales=[4.5, 6.5, 9.5], ratios=[2.8], strides=[8, 16]
         ),
         loss_bbox=dict(type="L1Loss"),
     ),
@@ -45,13 +46,13 @@ detector = dict(
         bbox_roi_extractor=dict(
             type="PSTRoIExtractor",
             output_size=(8, 4),
-            out_channels=256,
-            featmap_strides=[16],
+            out_channels=128,
+            featmap_strides=[8],
             predict_theta=False,
         ),
         bbox_head=dict(
             type="Shared2FCBBoxHead",
-            in_channels=256,
+            in_channels=128,
             fc_out_channels=256,
             roi_feat_size=(8, 4),
             num_classes=1,
@@ -80,7 +81,7 @@ detector = dict(
         rpn=dict(
             nms_pre=600, max_per_img=100, nms=dict(type="nms", iou_threshold=0.7), min_bbox_size=0
         ),
-        rcnn=dict(score_thr=0.3, nms=dict(type="nms", iou_threshold=0.4), max_per_img=100),
+        rcnn=dict(score_thr=0.3, nms=dict(type="nms", iou_threshold=0.5), max_per_img=100),
     ),
 )
 model = dict(

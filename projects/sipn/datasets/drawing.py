@@ -38,7 +38,8 @@ def make_looks(count: int, rng: np.random.Generator) -> list[Look]:
     order = np.resize(rng.permutation(len(outfits)), count)
     return [
         Look(
-            *outfits[outfit],
+            shirt=outfits[outfit][0],
+            trousers=outfits[outfit][1],
             band=_pick(_CLOTHES, rng) if rng.random() < 0.4 else None,
             skin=_pick(_SKINS, rng),
             hair=_pick(_HAIRS, rng),

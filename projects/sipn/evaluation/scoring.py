@@ -132,7 +132,9 @@ def _search(
             f"Left out {left_out} of {len(asked)} queries: no other frame has the person."
         )
     cmc = np.mean(matches, axis=0)
-    return {"search/mAP": np.mean(precisions)} | {f"search/top{k}": cmc[k - 1] for k in TOP_K}
+    return {"search/mAP": float(np.mean(precisions))} | {
+        f"search/top{k}": cmc[k - 1] for k in TOP_K
+    }
 
 
 def _candidates(

@@ -35,7 +35,7 @@ class _DenseNetPart(BaseModule):
             )
         whole = torchvision.models.DenseNet(growth_rate, tuple(block_layers), 2 * growth_rate)
         self.features = nn.Sequential(OrderedDict(list(whole.features.named_children())[layers]))
-        self.features.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.features.to(memory_format=torch.channels_last)
         self.pretrained = pretrained
         if frozen_norm:
             for norm in self._norms():
