@@ -17,10 +17,10 @@ test_pipeline = [
 train_dataloader = dict(num_workers=0, dataset=dict(pipeline=train_pipeline))
 test_dataloader = dict(num_workers=0, dataset=dict(pipeline=test_pipeline))
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=2, val_interval=100)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=2)
 optim_wrapper = dict(
     type="OptimWrapper",
-    optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05, fused=True),
+    optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05),
     paramwise_cfg=dict(custom_keys={"backbone": dict(lr_mult=0.2), "reid_head": dict(lr_mult=0.4)}),
     clip_grad=dict(max_norm=10),
 )

@@ -1,6 +1,8 @@
 """The arguments that every verb with a CONFIG shares."""
 
 import argparse
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +23,16 @@ def config_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def config_from(args: argparse.Namespace) -> Any:
-    """Return the mmengine config that the arguments describe."""
+def config_from(args: argparse.Namespace, model: Path | None = None) -> Any:
+    """Return the mmengine config that the arguments describe, around ``model`` if given."""
     toolbox.install()
-    from mmps.toolbox.config import load_config, set_everywhere
+    from mmps.toolbox.config import apply_options, read_config, set_everywhere
+    from mmps.toolbox.stored_config import adopt_stored_model
 
-    cfg = load_config(args.config, args.cfg_options)
+    cfg = read_config(args.config)
+    if model is not None:
+        adopt_stored_model(cfg, model)
+    apply_options(cfg, args.cfg_options)
     if args.data_root is not None:
         set_everywhere(cfg, "data_root", args.data_root)
     if args.holdout is not None:
@@ -37,7 +43,11 @@ def config_from(args: argparse.Namespace) -> Any:
     return cfg
 
 
-def build_runner(cfg: Any) -> Any:
+@contextmanager
+def runner_of(cfg: Any) -> Iterator[Any]:
     from mmengine.registry import RUNNERS
 
-    return RUNNERS.build(cfg)
+    from mmps.toolbox.config import config_errors
+
+    with config_errors():  # around the whole run, since a runner builds its parts as it goes
+        yield RUNNERS.build(cfg)

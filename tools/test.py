@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Score a model on a config's test set, into WORK_DIR/metrics.json."""
 
+import argparse
 import os
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from mmps.errors import UserError
 from mmps.files import writable_folder
 from mmps_tools.cli import run
-from mmps_tools.config_arguments import build_runner, config_from, config_parser
+from mmps_tools.config_arguments import config_from, config_parser, runner_of
 
 
 def main(argv: list[str]) -> None:
@@ -19,16 +20,19 @@ def main(argv: list[str]) -> None:
     add("--show-dir", type=Path, help="save each test image here, with its boxes")
     add("--show", action="store_true", help="show each test image in a window")
     add("--wait-time", type=float, default=2, help="seconds to show each for")
+    add("--tta", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args(argv)
 
     screen = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if args.show and sys.platform == "linux" and not screen:
         raise UserError("--show needs a screen, and there is none. Use --show-dir.")
-    cfg = config_from(args)
+    if args.tta:
+        raise UserError("There is no test-time augmentation to turn on. Leave out --tta.")
+    if args.out and args.out.suffix != ".npz":
+        raise UserError(f"--out {args.out} must end in .npz, such as predictions.npz.")
+    cfg = config_from(args, args.model)
     cfg.load_from, cfg.resume = str(args.model), False
     if args.out:
-        if args.out.is_dir():
-            raise UserError(f"--out {args.out} is a folder. Name a file, such as predictions.npz.")
         writable_folder(args.out.parent)
         cfg.test_evaluator.out_file = str(args.out)
     if args.show or args.show_dir:
@@ -36,7 +40,8 @@ def main(argv: list[str]) -> None:
         cfg.default_hooks.visualization.update(
             draw=True, show=args.show, wait_time=args.wait_time, test_out_dir=folder
         )
-    build_runner(cfg).test()
+    with runner_of(cfg) as runner:
+        runner.test()
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import sys
 
 from mmps.errors import UserError
 from mmps_tools.cli import run
-from mmps_tools.config_arguments import build_runner, config_from, config_parser
+from mmps_tools.config_arguments import config_from, config_parser, runner_of
 
 
 def main(argv: list[str]) -> None:
@@ -31,7 +31,8 @@ def main(argv: list[str]) -> None:
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
             raise UserError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")
         cfg.auto_scale_lr.enable = True
-    build_runner(cfg).train()
+    with runner_of(cfg) as runner:
+        runner.train()
 
 
 if __name__ == "__main__":

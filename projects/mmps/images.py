@@ -1,5 +1,6 @@
 """Finding and decoding images. Every tool reads through here, so all see the same pixels."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 MAX_PIXELS = 80_000_000  # an 8K frame has 33 million
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
 
+logger = logging.getLogger(__name__)
+
 
 def find_images(source: PathLike) -> list[Path]:
     """Return a file as it is, or the images at any depth of a folder, sorted by path."""
@@ -23,9 +26,13 @@ def find_images(source: PathLike) -> list[Path]:
         return [source]
     if not source.is_dir():
         raise UserError(f"{source} does not exist. Give an image or a folder of images.")
-    found = []
-    for folder, subfolders, names in os.walk(source):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+    found, visited = [], set()
+    for folder, subfolders, names in os.walk(source, onerror=_skip_folder, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:  # links can form a loop
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         found += [
             Path(folder, name)
             for name in names
@@ -66,6 +73,10 @@ def as_bgr(image: np.ndarray) -> np.ndarray:
     if image.dtype == np.uint16:
         pixels = (pixels >> 8).astype(np.uint8)
     return np.ascontiguousarray(pixels.repeat(3, 2) if pixels.shape[2] == 1 else pixels[..., :3])
+
+
+def _skip_folder(error: OSError) -> None:
+    logger.warning(f"Cannot read the folder {error.filename}: {error.strerror}. Skipped.")
 
 
 @contextmanager

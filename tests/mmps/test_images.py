@@ -62,6 +62,15 @@ def test_folders_are_searched_at_any_depth_without_their_stray_files(tmp_path):
     assert find_images(tmp_path) == [tmp_path / name for name in wanted]
 
 
+def test_linked_folders_are_followed_once(tmp_path):
+    for folder in ("gallery", "camera"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "camera" / "a.jpg").touch()
+    (tmp_path / "gallery" / "link").symlink_to(tmp_path / "camera")
+    (tmp_path / "camera" / "loop").symlink_to(tmp_path / "gallery")
+    assert find_images(tmp_path / "gallery") == [tmp_path / "gallery" / "link" / "a.jpg"]
+
+
 @pytest.mark.parametrize("array", [PIXELS / 255, PIXELS.transpose(2, 0, 1), PIXELS[:0]])
 def test_an_array_that_is_no_image_is_refused(array):
     with pytest.raises(UserError, match="Give uint8"):

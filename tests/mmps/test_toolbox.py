@@ -8,7 +8,7 @@ from mmcv import ops
 from mmengine.config import Config
 
 from mmps.errors import UserError
-from mmps.toolbox.config import load_config
+from mmps.toolbox.config import apply_options, read_config
 from mmps.toolbox.stored_config import restore_config, store_config
 from sipn.ops import affine_roi_sample
 from tests.conftest import CONFIGS
@@ -54,7 +54,9 @@ def test_the_cores_import_no_toolbox():
 
 
 def test_data_root_and_pretrained_options_reach_every_part():
-    cfg = load_config(CONFIGS / "sipn_prw_paper.py", ["data_root=D", "pretrained=w.pth"])
+    cfg = apply_options(
+        read_config(CONFIGS / "sipn_prw_paper.py"), ["data_root=D", "pretrained=w.pth"]
+    )
     assert cfg.train_dataloader.dataset.data_root == cfg.test_dataloader.dataset.data_root == "D"
     assert cfg.model.backbone.pretrained == cfg.model.roi_head.shared_head.pretrained == "w.pth"
 

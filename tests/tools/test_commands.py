@@ -98,10 +98,31 @@ def test_with_no_data_training_says_where_prw_goes(command, tmp_path):
     assert len((result.stdout + result.stderr).splitlines()) < 12
 
 
-def test_a_model_from_another_config_is_refused(model_file, tiny, tmp_path):
-    options = ["--data-root", tiny, "--work-dir", tmp_path]
-    with pytest.raises(UserError, match="does not fit this config's model"):
-        call(mmps_tools.test, CONFIGS / "sipn_prw_cpu.py", model_file, *options)
+def test_a_model_is_tested_as_it_was_trained_whatever_the_config_says(trained, drawn, tmp_path):
+    arguments = [CONFIGS / "sipn_prw_cpu.py", trained / "model.safetensors", "--data-root", drawn]
+    call(mmps_tools.test, *arguments, "--work-dir", tmp_path)
+    assert figures(tmp_path) == figures(trained)
+    change = ["--cfg-options", "model.detector.test_cfg.rcnn.max_per_img=1"]
+    call(mmps_tools.test, *arguments, "--work-dir", tmp_path, *change)
+    assert figures(tmp_path)["det/recall"] < 50
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--holdout", 0.3], "has seen these frames"),
+        (["--show-dir", "frames"], "would replace the test images"),
+        (["--cfg-options", "model.reid_head.oim_head.embed_dim=8"], "does not fit"),
+    ],
+)
+def test_a_test_that_would_mislead_or_destroy_is_refused(
+    model_file, drawn, tmp_path, monkeypatch, options, message
+):
+    monkeypatch.chdir(drawn)
+    with pytest.raises(UserError, match=message):
+        call(
+            mmps_tools.test, DEMO, model_file, "--data-root", ".", "--work-dir", tmp_path, *options
+        )
 
 
 @pytest.mark.parametrize(
@@ -113,7 +134,12 @@ def test_a_model_from_another_config_is_refused(model_file, tiny, tmp_path):
         (mmps_tools.train, [DEMO, "--cfg-options", "epochs"], "key=value"),
         (mmps_tools.train, [DEMO, "--work-dir", DEMO / "work"], "Cannot write"),
         (mmps_tools.test, [DEMO, "m.pth", "--show"], "needs a screen"),
-        (mmps_tools.test, [DEMO, "m.pth", "--out", "."], "is a folder"),
+        (mmps_tools.test, [DEMO, "m.pth", "--out", "m.pth"], "must end in .npz"),
+        (mmps_tools.test, [DEMO, "m.pth", "--tta"], "Leave out --tta"),
+        (mmps_tools.train, [CONFIGS / "_base_/prw.py"], "sets no model"),
+        (mmps_tools.train, [DEMO, "--cfg-options", "train_cfg.max_epoch=2"], "'max_epoch'"),
+        (mmps_tools.train, [DEMO, "--cfg-options", "train_cfg.max_epochs.x=2"], "does not fit"),
+        (mmps_tools.train, [DEMO, "--cfg-options", "data_root=2024"], "expected in 2024"),
     ],
 )
 def test_what_cannot_work_is_refused_at_once(tool, arguments, message, tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
 """Reading a config, with the command line's changes applied where they take effect."""
 
+import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,10 @@ from mmps.errors import UserError
 
 #: A config's variables are gone once it is read, so setting these at the top level would change
 #: nothing. Each is set instead wherever it is used.
-_SHARED_KEYS = ("data_root", "pretrained")
+_SHARED_KEYS = ("data_root", "pretrained", "frozen_norm", "frozen_stages")
 
 
-def load_config(path: Path, options: list[str]) -> Config:
-    """Read ``path`` and apply ``key=value`` options, written as for mmengine's tools."""
+def read_config(path: Path) -> Config:
     if not path.is_file():
         raise UserError(f"There is no config {path}. The shipped ones are in configs/.")
     try:
@@ -23,16 +24,39 @@ def load_config(path: Path, options: list[str]) -> Config:
         raise
     except Exception as error:  # a config is code, and can raise anything
         raise UserError(f"Cannot read the config {path}: {error}") from error
+    if not {"model", "runner_type"} <= cfg.keys():
+        raise UserError(f"{path} sets no model or no runner_type. Give a whole mmps config.")
+    return cfg
+
+
+def apply_options(cfg: Config, options: list[str]) -> Config:
+    """Apply ``key=value`` options, written as for mmengine's tools."""
     for option in options:
         key, equals, text = option.partition("=")
         if not equals:
             raise UserError(f"The option {option!r} has no value. Write it as key=value.")
-        value = DictAction._parse_iterable(text)
-        if key in _SHARED_KEYS:
-            set_everywhere(cfg, key, value)
-        else:
-            cfg.merge_from_dict({key: value})
+        try:
+            value = text if key == "data_root" else DictAction._parse_iterable(text)
+            if key in _SHARED_KEYS:
+                set_everywhere(cfg, key, value)
+            else:
+                cfg.merge_from_dict({key: value})
+        except (AssertionError, KeyError, TypeError) as error:
+            raise UserError(f"The option {option} does not fit the config: {error}") from error
     return cfg
+
+
+@contextmanager
+def config_errors() -> Iterator[None]:
+    """Report a part that refuses its config, a misspelt key above all, as the user's to mend."""
+    try:
+        yield
+    except (AssertionError, KeyError, TypeError, ValueError) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        if isinstance(error, UserError) or not any(f.name == "build_from_cfg" for f in frames):
+            raise
+        place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}"
+        raise UserError(f"Check the config and --cfg-options: {error} ({place})") from error
 
 
 def set_everywhere(cfg: Config, key: str, value: Any) -> None:

@@ -1,6 +1,7 @@
 """mmengine's Runner, with checkpoints that are atomic, safe to open and able to resume."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,27 @@ class SafeRunner(Runner):
         # mmengine follows an absolute path in a text file, which a kill or a move breaks, and
         # would resume a fine-tuning run from its `load_from` instead of its own checkpoint.
         if self._resume and not self._has_loaded:
-            if checkpoint := self.cfg.get("resume_from") or self._latest_checkpoint():
-                self._load_from = checkpoint
+            if checkpoint := self.cfg.get("resume_from") or self.latest_checkpoint():
+                self._load_from = str(checkpoint)
             else:
+                self.logger.info(
+                    "There is no checkpoint yet, so training starts from the beginning."
+                )
                 self._resume = False
         super().load_or_resume()
+
+    def resume(self, filename: str, **kwargs: Any) -> None:
+        # mmengine restores the old schedule even when the config's has changed, so that added
+        # epochs would run at the rate of zero where a cosine ends.
+        if read_checkpoint(filename)["meta"].get("schedule") == self._schedule():
+            super().resume(filename, **kwargs)
+            return
+        configured = [dict(group) for group in self.optim_wrapper.param_groups]
+        super().resume(filename, **kwargs | {"resume_param_scheduler": False})
+        for group, settings in zip(self.optim_wrapper.param_groups, configured, strict=True):
+            group.update(settings)
+        self._replay_schedule()
+        self.logger.info("The schedule has changed: the learning rate follows the new one.")
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         # mmengine unpickles freely on old torch, and reports unmatched weights as a warning.
@@ -65,6 +82,7 @@ class SafeRunner(Runner):
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         super().call_hook(fn_name, **kwargs)
         if fn_name == "before_save_checkpoint":
+            kwargs["checkpoint"]["meta"]["schedule"] = self._schedule()
             _keep_plain_data(kwargs["checkpoint"])
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
@@ -77,16 +95,26 @@ class SafeRunner(Runner):
         device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
         self.logger.info(f"torch {torch.__version__} on {device}, seed {self.seed}")
 
-    def _latest_checkpoint(self) -> str | None:
+    def latest_checkpoint(self) -> Path | None:
         steps = {
-            int(match[2]): str(path)
+            int(match[2]): path.resolve()
             for path in Path(self.work_dir).iterdir()
             if (match := re.fullmatch(r"(epoch|iter)_(\d+)\.pth", path.name))
         }
-        if not steps:
-            self.logger.info(f"{self.work_dir} has no checkpoint yet: starting from the beginning.")
-            return None
-        return steps[max(steps)]
+        return steps[max(steps)] if steps else None
+
+    def _schedule(self) -> str:
+        parts = ("optim_wrapper", "param_scheduler", "auto_scale_lr")
+        return repr([self.max_iters, *(self.cfg.get(part) for part in parts)])
+
+    def _replay_schedule(self) -> None:
+        per_epoch = len(self.train_dataloader)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of stepping a scheduler before its optimizer
+            for step in range(1, self.iter + 1):
+                for scheduler in self.param_schedulers or []:
+                    if not scheduler.by_epoch or step % per_epoch == 0:
+                        scheduler.step()
 
     def _load_weights(self, tensors: dict[str, torch.Tensor], filename: str) -> None:
         own = self.model.state_dict().keys()

@@ -4,19 +4,24 @@ mmengine imports whatever a ``type`` or ``_scope_`` names and calls it, and mmcv
 ``type`` of an NMS to ``eval``. A stored config may therefore name registered parts only.
 """
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
-from mmengine.config import ConfigDict
-from mmengine.registry import MODELS, TASK_UTILS, TRANSFORMS, WEIGHT_INITIALIZERS, Registry
+from mmengine.config import Config, ConfigDict
+from mmengine.registry import MODELS, RUNNERS, TASK_UTILS, TRANSFORMS, WEIGHT_INITIALIZERS, Registry
 
 from mmps.errors import UserError
+from mmps.files import PathLike
+from mmps.model_file import read_model
 from mmps.toolbox.config import nested_dicts
 
 _TUPLE = "_tuple_"
 _SCOPES = ("mmengine", "mmdet", "mmpretrain")
 _UNREGISTERED_OPS = {"nms", "soft_nms", "RoIAlign", "RoIPool"}
 _EVALUATE_ARGUMENTS = {"CameraMotionCompensation", "torchvision"}
+
+logger = logging.getLogger(__name__)
 
 
 def store_config(config: Any) -> Any:
@@ -48,6 +53,22 @@ def restore_config(stored: Any, source: str) -> Any:
                 "If the part is your own, import its module before opening the model."
             )
     return config
+
+
+def adopt_stored_model(cfg: Config, path: PathLike) -> None:
+    """Make ``cfg`` describe the model in ``path``, whose weights suit no other settings."""
+    stored = restore_config(read_model(path).description, str(path))
+    runner = RUNNERS.get(cfg.runner_type)
+    if stored.get("method") != runner.method:
+        raise UserError(f"{path} is a {stored.get('method')} model. Give a config of that method.")
+    places = {"model": cfg, "pipeline": cfg.get("test_dataloader", {}).get("dataset")}
+    for key, place in places.items():
+        if key in stored and place[key] != stored[key]:
+            place[key] = stored[key]
+            logger.warning(
+                f"The config's {key} is not the one that {path} was trained with, which is used "
+                "instead. To change a setting of that, use --cfg-options."
+            )
 
 
 def _restored(stored: Any) -> Any:

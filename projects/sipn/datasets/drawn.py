@@ -23,8 +23,8 @@ def write_drawn_dataset(
     ``query.jpg`` is one more frame, with one test person in it, to search for.
     """
     root = Path(root)
-    if min(train_frames, test_frames) < 4:
-        raise UserError("A drawn dataset needs 4 frames or more in each split.")
+    if min(train_frames, test_frames) < 4 or seed < 0:
+        raise UserError("Give 4 frames or more for each split, and a seed of 0 or more.")
     if root.is_dir() and any(root.iterdir()) and not (root / _MARKER).exists():
         raise UserError(f"{root} already holds other files. Choose a new or empty folder.")
     (writable_folder(root) / _MARKER).write_text(f"Scenes drawn by mmps from seed {seed}.\n")

@@ -40,7 +40,8 @@ def read_prw(root: PathLike, split: str, source: str | None = None) -> list[Scen
     source = source or _fingerprint(root)
     names = _frame_names(root, split)
     queries = _read_queries(root / "query_info.txt", names) if split == "test" else {}
-    paths = [root / "frames" / f"{name}.jpg" for name in names]
+    files = {path.name.lower(): path for path in (root / "frames").iterdir()}
+    paths = [files.get(f"{name}.jpg".lower(), root / "frames" / f"{name}.jpg") for name in names]
     with ThreadPoolExecutor() as pool:
         checking = pool.map(checked_size, paths)
         sizes = list(tqdm(checking, f"Checking {split} frames", len(paths), delay=3, mininterval=2))

@@ -16,16 +16,15 @@ from mmps.model_file import (
     StoredModel,
     encode_description,
     read_checkpoint,
+    read_model,
     write_model,
 )
 from mmps.toolbox.runner import SafeRunner
 from mmps.toolbox.stored_config import store_config
+from mmps.work_dir import MODEL_FILE, set_results_aside
 from sipn.datasets.dataset import scenes_of
 from sipn.engine.person_table import memory_state
 from sipn.evaluation.scoring import check_queries
-
-MODEL_FILE = "model.safetensors"
-_RESULTS = ("epoch_*.pth", "iter_*.pth", "best_*.pth", MODEL_FILE, "*metrics.json")
 
 
 @RUNNERS.register_module()
@@ -36,7 +35,8 @@ class PersonSearchRunner(SafeRunner):
     holdout, writes ``holdout_metrics.json``, and never opens the test set.
     """
 
-    _saved = False
+    method = "sipn"
+    _last_saved: Path | None = None
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> "PersonSearchRunner":
@@ -54,6 +54,8 @@ class PersonSearchRunner(SafeRunner):
 
     def train(self) -> Any:
         # Whatever can be wrong with the data is found now, not after hours of training.
+        if self.max_iters < 1:
+            raise UserError("There is nothing to train. Set train_cfg.max_epochs to 1 or more.")
         self._description = self._describe()
         scorable = len(self.test_dataloader.dataset) > 0
         if scorable:
@@ -63,7 +65,7 @@ class PersonSearchRunner(SafeRunner):
 
         self.needs_every_weight = False
         model = super().train()
-        if not self._saved and not self._resume:
+        if not (self._last_saved or self._resume):
             self.save_checkpoint(
                 self.work_dir, f"epoch_{self.epoch}.pth", meta={"epoch": self.epoch}
             )
@@ -76,9 +78,20 @@ class PersonSearchRunner(SafeRunner):
     def test(self) -> dict[str, float]:
         scenes = scenes_of(self.test_dataloader.dataset)
         check_queries(scenes)
+        shown = self.cfg.default_hooks.get("visualization", {}).get("test_out_dir")
+        if shown and Path(shown) in {scene.path.parent.resolve() for scene in scenes}:
+            raise UserError(
+                f"Pictures saved in {shown} would replace the test images. Choose another folder."
+            )
+        holdout = _holdout(self.cfg)
+        if holdout and read_model(self._load_from).description.get("holdout") != holdout:
+            raise UserError(
+                f"{self._load_from} was not trained with this holdout, so it has seen these "
+                "frames. Give the --holdout and holdout_seed that it was trained with."
+            )
         self.needs_every_weight = True
         figures = super().test()
-        name = "holdout_metrics.json" if _dataset_with_holdout(self.cfg) else "metrics.json"
+        name = "holdout_metrics.json" if holdout else "metrics.json"
         write_json(Path(self.work_dir, name), figures)
         self.logger.info(f"Figures: {Path(self.work_dir, name)}")
         return figures
@@ -86,22 +99,16 @@ class PersonSearchRunner(SafeRunner):
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise UserError("Training diverged: the weights are NaN. Lower the learning rate.")
-        if not self._saved and not self._resume:
-            self._set_earlier_run_aside()
+        self._claim_work_dir()
         description = encode_description(self._description)
         kwargs["meta"] = {**(kwargs.get("meta") or {}), METADATA_KEY: description}
         super().save_checkpoint(out_dir, filename, *args, **kwargs)
-        self._saved = True
         self._last_saved = Path(out_dir, filename)
 
-    def _set_earlier_run_aside(self) -> None:
-        earlier = [path for pattern in _RESULTS for path in Path(self.work_dir).glob(pattern)]
-        if earlier:
-            folder = Path(self.work_dir, f"before_{self.timestamp}")
-            folder.mkdir(exist_ok=True)
-            for path in earlier:
-                path.replace(folder / path.name)
-            self.logger.info(f"Moved an earlier run's results to {folder}")
+    def _claim_work_dir(self) -> None:
+        continuing = self._resume and Path(self._load_from).resolve() == self.latest_checkpoint()
+        if not (self._last_saved or continuing):
+            set_results_aside(self.work_dir, self.logger)
 
     def _describe(self) -> dict[str, Any]:
         scenes = scenes_of(self.train_dataloader.dataset)
@@ -109,24 +116,30 @@ class PersonSearchRunner(SafeRunner):
         shares = [
             (y2 - y1) / scene.size[1] for scene in scenes for _, y1, _, y2 in scene.people.boxes
         ]
-        steps = self.cfg.test_dataloader.dataset.pipeline
         return {
-            "method": "sipn",
+            "method": self.method,
             "model": store_config(self.cfg.model),
-            "pipeline": store_config([step for step in steps if step["type"] != "LoadAnnotations"]),
+            "pipeline": store_config(self.cfg.test_dataloader.dataset.pipeline),
+            "holdout": _holdout(self.cfg),
             "frame_size": size,
             "person_height": float(np.median(shares)) * size[1],
         }
 
     def _export(self) -> Path:
         # From the checkpoint, which under EMAHook holds the average that the model does not.
-        source = self._last_saved if self._saved else self._load_from
+        source = self._last_saved or self._load_from
         weights, memory = read_checkpoint(source)["state_dict"], memory_state(self.model)
         tensors = {name: tensor for name, tensor in weights.items() if name not in memory}
+        self._claim_work_dir()
         path = Path(self.work_dir, MODEL_FILE)
         write_model(path, StoredModel(tensors, self._description))
         self.logger.info(f"Model: {path}")
         return path
+
+
+def _holdout(cfg: Config) -> dict[str, float] | None:
+    dataset = _dataset_with_holdout(cfg)
+    return dataset and {"share": dataset.holdout, "seed": dataset.get("holdout_seed", 0)}
 
 
 def _dataset_with_holdout(cfg: Config) -> ConfigDict | None:

@@ -31,7 +31,7 @@ class _DenseNetPart(BaseModule):
         if frozen_norm and pretrained is None:
             raise UserError(
                 "A DenseNet with no pretrained weights has no statistics to freeze. "
-                "Set `pretrained`, or frozen_norm=False."
+                "Set `pretrained`, or pass --cfg-options frozen_norm=False frozen_stages=-1."
             )
         whole = torchvision.models.DenseNet(growth_rate, tuple(block_layers), 2 * growth_rate)
         self.features = nn.Sequential(OrderedDict(list(whole.features.named_children())[layers]))

@@ -70,7 +70,7 @@ class PersonSearchInferencer:
         if top_k < 1:
             raise UserError(f"top_k is {top_k}. Ask for 1 hit or more.")
         folder = None if out_dir is None else writable_folder(out_dir)
-        images = _gallery_images(gallery, folder)
+        images = _gallery_images(gallery)
         pixels = _pixels(query)
         if box is None:
             box = self._only_person(pixels, folder)
@@ -122,7 +122,13 @@ class PersonSearchInferencer:
             raise UserError("No image in the gallery can be read. Give other images.")
 
 
+def _check_type(image: object) -> None:
+    if not isinstance(image, str | os.PathLike | np.ndarray):
+        raise UserError(f"An image is a {type(image).__name__}. Give a path or a BGR array.")
+
+
 def _pixels(image: ImageLike) -> np.ndarray:
+    _check_type(image)
     pixels = as_bgr(image) if isinstance(image, np.ndarray) else read_image(image)
     height, width = pixels.shape[:2]
     if max(height, width) > _MAX_ASPECT * min(height, width):  # it would be resized to nothing
@@ -131,21 +137,21 @@ def _pixels(image: ImageLike) -> np.ndarray:
     return pixels
 
 
-def _gallery_images(
-    gallery: ImageLike | Iterable[ImageLike], out_dir: Path | None
-) -> dict[str | int, ImageLike]:
+def _gallery_images(gallery: ImageLike | Iterable[ImageLike]) -> dict[str | int, ImageLike]:
     """Map each hit's possible ``source`` to its image. A file that is named twice counts once."""
-    one = isinstance(gallery, str | os.PathLike) or getattr(gallery, "ndim", 4) < 4
+    one = isinstance(gallery, str) or not np.iterable(gallery) or getattr(gallery, "ndim", 4) < 4
     items: Iterable[ImageLike] = [gallery] if one else gallery  # type: ignore[assignment, list-item]
     images: dict[str | int, ImageLike] = {}
-    # A search's own pictures are no part of the gallery, even when they lie inside it.
-    seen = {(out_dir / name).resolve() for name in (HITS_PICTURE, CHOICES_PICTURE) if out_dir}
+    seen = set()
     for position, item in enumerate(items):
+        _check_type(item)
         if isinstance(item, np.ndarray):
             images[position] = as_bgr(item)
             continue
         for path in find_images(item):
-            if (real := path.resolve()) not in seen:
+            # An earlier search may have left its pictures inside the gallery.
+            own_picture = path.name in (HITS_PICTURE, CHOICES_PICTURE) and path != Path(item)
+            if not own_picture and (real := path.resolve()) not in seen:
                 seen.add(real)
                 images[str(path)] = path
     if not images:

@@ -34,7 +34,9 @@ class Network:
             self.frame_size = (int(width), int(height))
             self.person_height = float(settings["person_height"])
             with DefaultScope.overwrite_default_scope("mmdet"):
-                self._pipeline = Compose(settings["pipeline"])
+                self._pipeline = Compose(
+                    [step for step in settings["pipeline"] if step["type"] != "LoadAnnotations"]
+                )
                 model = revert_sync_batchnorm(MODELS.build(settings["model"]))
         except UserError:
             raise

@@ -52,6 +52,7 @@ def _tile(image: np.ndarray, box: Sequence[float], caption: str, colour: str) ->
     draw = ImageDraw.Draw(tile)
     outline = (corners - view[0]) / (view[1] - view[0]) * _TILE
     draw.rectangle(outline.ravel().tolist(), outline=colour, width=2)
+    caption = caption.encode("ascii", "backslashreplace").decode()  # the font has little else
     lines = [line if len(line) <= 21 else "..." + line[-19:] for line in caption.split("\n")]
     draw.text((0, _TILE[1] + 4), "\n".join(lines), "black", ImageFont.load_default(13))
     return tile

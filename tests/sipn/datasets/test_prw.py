@@ -48,6 +48,11 @@ def test_boxes_are_clipped_or_dropped_with_their_id(tiny_copy, caplog):
     assert "Dropped 4 train boxes" in caplog.text
 
 
+def test_a_frames_suffix_may_be_upper_case(tiny_copy):
+    renamed = (tiny_copy / "frames" / FIRST).rename(tiny_copy / "frames" / "c1s1_000000.JPG")
+    assert read_prw(tiny_copy, "train")[0].path == renamed
+
+
 def test_a_frame_may_hold_nobody(tiny_copy):
     assert len(first_people(tiny_copy, [])) == 0
 

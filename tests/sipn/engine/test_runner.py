@@ -7,11 +7,11 @@ import sys
 import pytest
 import torch
 from mmengine.hooks import Hook
+from mmengine.registry import RUNNERS
 
 from mmps.errors import UserError
 from mmps.model_file import read_checkpoint, read_model
-from mmps.toolbox.config import load_config
-from mmps_tools.config_arguments import build_runner
+from mmps.toolbox.config import apply_options, read_config
 from sipn.engine.person_table import memory_state
 from tests.conftest import DEMO
 
@@ -32,13 +32,16 @@ train.main(sys.argv[1:])
 
 class StateAtStart(Hook):
     def before_train(self, runner):
-        self.epoch = runner.epoch
+        self.epoch, self.rates = runner.epoch, []
         self.state = {name: value.clone() for name, value in runner.model.state_dict().items()}
+
+    def before_train_iter(self, runner, **batch):
+        self.rates.append(runner.optim_wrapper.get_lr()["lr"][0])
 
 
 def run(data, work, *options, epochs=1):
     given = [f"data_root={data}", f"work_dir={work}", f"train_cfg.max_epochs={epochs}", *options]
-    runner, start = build_runner(load_config(DEMO, given)), StateAtStart()
+    runner, start = RUNNERS.build(apply_options(read_config(DEMO), given)), StateAtStart()
     runner.register_hook(start)
     runner.train()
     return runner, start
@@ -70,6 +73,21 @@ def test_resuming_a_finished_run_exports_it_again(trained, drawn, tmp_path):
     shutil.copy(last, tmp_path)
     run(drawn, tmp_path, "resume=True", epochs=int(last.stem.removeprefix("epoch_")))
     assert (tmp_path / "metrics.json").read_text() == (trained / "metrics.json").read_text()
+
+
+def test_a_lengthened_run_follows_the_longer_schedule(tiny, tmp_path):
+    straight = run(tiny, tmp_path / "straight", epochs=3)[1].rates
+    run(tiny, tmp_path / "resumed")
+    assert run(tiny, tmp_path / "resumed", "resume=True", epochs=3)[1].rates == straight[3:]
+
+
+@pytest.mark.parametrize("epochs", [1, 2])
+def test_resuming_another_folders_checkpoint_loses_nothing_here(trained, tiny, tmp_path, epochs):
+    run(tiny, tmp_path / "other")
+    work = shutil.copytree(trained, tmp_path / "work")
+    run(tiny, work, "resume=True", f"resume_from={tmp_path / 'other/epoch_1.pth'}", epochs=epochs)
+    (kept,) = work.glob("before_*/model.safetensors")
+    assert kept.read_bytes() == (trained / "model.safetensors").read_bytes()
 
 
 def test_resume_with_no_checkpoint_starts_from_the_beginning(tiny, tmp_path):

@@ -9,6 +9,7 @@ from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.config import Config
 from mmengine.structures import InstanceData
+from torchvision.ops import box_iou
 
 from sipn.engine.person_table import memories
 from tests.conftest import CONFIGS, DEMO
@@ -97,6 +98,21 @@ def test_updating_from_all_positives_takes_the_copies_too():
     model = build("wrapped", **{"reid_head.oim_head.update_from": "positives"})
     model.loss(images(), [sample([-1])])
     assert memory_of(model).queue_pointer == 1 + model.reid_head.jittered_copies
+
+
+def test_the_single_pass_gives_each_positive_the_key_of_the_person_it_covers():
+    model, seen = build("single pass", **{"roi_head.oim_head.update_from": "positives"}), {}
+    head = model.roi_head
+    # Each RoI's features are its own corners, so the OIM head's rows can be traced.
+    head._shared = lambda feats, rois, theta: (
+        rois[:, 1:].repeat(1, 8)[..., None, None].expand(-1, -1, 7, 7)
+    )
+    head.oim_head.register_forward_hook(lambda _, rows, __: seen.update(boxes=rows[0][:, :4]))
+    head.oim_head.memory.update = lambda _, keys: seen.update(keys=keys)
+    model.loss(images(2), [sample([10, 20, 30]), sample([10, 20])])
+    covered = box_iou(seen["boxes"], BOXES).argmax(dim=1)
+    assert len(covered) > 5
+    assert torch.equal(seen["keys"], torch.tensor([10, 20, 30])[covered])
 
 
 def test_a_true_box_that_the_sampler_drops_still_updates_the_table():

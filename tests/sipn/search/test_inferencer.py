@@ -131,6 +131,12 @@ def test_a_gallery_with_nothing_to_read_is_an_error(search, asked, tmp_path):
         search(scene.path, tmp_path, box)
 
 
+def test_a_failed_imread_is_an_error(search, scenes):
+    for query, gallery in [(None, scenes[0].path), (scenes[0].path, None)]:
+        with pytest.raises(UserError, match="is a NoneType"):
+            search(query, gallery)
+
+
 def test_an_unwritable_folder_is_an_error(search, asked):
     scene, box, *_ = asked[0]
     with pytest.raises(UserError, match="Cannot write to the folder"):

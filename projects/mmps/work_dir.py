@@ -1,0 +1,21 @@
+"""The results that a training run leaves in its folder."""
+
+import logging
+import tempfile
+import time
+from pathlib import Path
+
+from mmps.files import PathLike
+
+MODEL_FILE = "model.safetensors"
+_RESULTS = ("epoch_*.pth", "iter_*.pth", "best_*.pth", MODEL_FILE, "*metrics.json")
+
+
+def set_results_aside(work_dir: PathLike, logger: logging.Logger) -> None:
+    """Move an earlier run's results into a folder of their own, so that none is overwritten."""
+    earlier = [path for pattern in _RESULTS for path in Path(work_dir).glob(pattern)]
+    if earlier:
+        folder = Path(tempfile.mkdtemp(prefix=time.strftime("before_%Y%m%d_%H%M%S_"), dir=work_dir))
+        for path in earlier:
+            path.replace(folder / path.name)
+        logger.info(f"Moved an earlier run's results to {folder}")
