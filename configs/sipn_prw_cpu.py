@@ -1,3 +1,4 @@
+# Several hundred frames in a quarter of an hour on two cores.
 _base_ = ["_base_/sipn_densenet121.py", "_base_/prw.py", "_base_/sipn_runtime.py"]
 
 scale = (480, 384)
@@ -17,7 +18,7 @@ test_pipeline = [
 train_dataloader = dict(num_workers=0, dataset=dict(pipeline=train_pipeline))
 test_dataloader = dict(num_workers=0, dataset=dict(pipeline=test_pipeline))
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=2)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=4)
 optim_wrapper = dict(
     type="OptimWrapper",
     optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05),

@@ -69,7 +69,8 @@ class PSTRoIExtractor(SingleRoIExtractor):
         if roi_scale_factor is not None:
             rois = self.roi_rescale(rois, roi_scale_factor)
         if theta is None and self.theta_layer is not None:
-            glimpse = self._sample(feats, rois, None, _GLIMPSE).flatten(1)
+            with torch.no_grad():  # a second gradient for every map would cost more than the rest
+                glimpse = self._sample(feats, rois, None, _GLIMPSE).flatten(1)
             # Scaled so that one Adam step cannot saturate the warp, however wide the RoI.
             offsets = self.theta_layer(glimpse * glimpse.shape[1] ** -0.5)
             theta = theta_from_offsets(offsets, self.max_warp)

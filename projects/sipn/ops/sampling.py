@@ -34,7 +34,7 @@ def affine_points(boxes: Tensor, theta: Tensor | None, size: tuple[int, int]) ->
     with torch.autocast(boxes.device.type, enabled=False):
         warped = grid[:2] if theta is None else theta.to(boxes.dtype) @ grid
     start, end = boxes[..., None].chunk(2, dim=1)
-    return torch.addcmul((start + end) / 2, (end - start) / 2, warped)
+    return torch.addcmul(start, end - start, warped + 1, value=0.5)
 
 
 def affine_roi_sample(
@@ -53,7 +53,7 @@ def affine_roi_sample(
     The result is channels-last. A channels-last map is read in place, which is fastest.
     """
     points = affine_points(rois[:, 1:], theta, size)
-    return _BilinearSample.apply(features, rois[:, 0].long(), points, size, spatial_scale)
+    return _BilinearSample.apply(features, rois[:, :1].int(), points, size, spatial_scale)
 
 
 @functools.cache
@@ -65,6 +65,14 @@ def _regular_grid(height: int, width: int, dtype: torch.dtype, device: torch.dev
     ]
     y, x = torch.cartesian_prod(*centres).T
     return torch.stack([x, y, torch.ones_like(x)])
+
+
+@functools.lru_cache(256)
+def _map_constants(height: int, width: int, device: torch.device) -> tuple[Tensor, ...]:
+    """Return a map's last cell, the last that can be a point's upper left, and the four taps."""
+    last = torch.tensor([[width - 1], [height - 1]], dtype=torch.int32, device=device)
+    right, down = int(width > 1), width * (height > 1)
+    return last.float(), (last - 1).clamp(min=0), last.new_tensor([0, right, down, down + right])
 
 
 class _BilinearSample(torch.autograd.Function):
@@ -80,26 +88,25 @@ class _BilinearSample(torch.autograd.Function):
         scale: float,
     ) -> Tensor:
         _, channels, height, width = features.shape
-        last = points.new_tensor([[width - 1], [height - 1]])
-        position = points * scale - 0.5
-        clamped = position.nan_to_num().clamp_(min=0).clamp_max_(last)
-        overshoot = (position - clamped).abs_()
+        last, last_low, steps = _map_constants(height, width, points.device)
+        position = (points * scale).sub_(0.5)
+        clamped = position.nan_to_num().clamp_min_(0).clamp_max_(last)
+        overshoot = position.sub_(clamped).abs_()
         inside = overshoot.amax(dim=1) <= 1
-        low = clamped.long()
-        step_x, step_y = (clamped < last).unbind(1)
-        top = (low[:, 1] + image[:, None] * height) * width + low[:, 0]
-        bottom = top.add(step_y, alpha=width)
-        cells = torch.stack([top, top + step_x, bottom, bottom + step_x], dim=-1).view(-1, 4)
+        low = clamped.int().clamp_max_(last_low)
+        left, top = low.unbind(1)
+        first = torch.add(top, image, alpha=height).mul_(width).add_(left)
+        cells = first.view(-1, 1) + steps
 
-        fraction = clamped.frac_()
-        x, y = fraction.unbind(1)
-        lower, upper = y * inside, (1 - y) * inside
+        x, y = clamped.sub_(low).unbind(1)
+        lower = y * inside
+        upper = inside.to(lower.dtype).sub_(lower)
         upper_right, lower_right = upper * x, lower * x
-        corners = [upper - upper_right, upper_right, lower - lower_right, lower_right]
+        corners = [upper.sub_(upper_right), upper_right, lower.sub_(lower_right), lower_right]
         weights = torch.stack(corners, dim=-1).view(-1, 4).to(features.dtype)
 
         table = features.detach().permute(0, 2, 3, 1)
-        ctx.map_shape, ctx.used = features.shape, None
+        ctx.map_shape, ctx.scale, ctx.used = features.shape, scale, None
         if not table.is_contiguous() and 4 * cells.numel() < table.shape[:3].numel():
             # Transposing all of a large map for a few boxes would cost more than sampling it.
             used, cells = cells.unique(return_inverse=True)
@@ -107,15 +114,14 @@ class _BilinearSample(torch.autograd.Function):
             table = table[ctx.used]
         table = table.contiguous().view(-1, channels)
 
-        slope = (overshoot == 0).logical_and_(inside[:, None]) * scale
-        ctx.save_for_backward(table, cells, weights, fraction, slope)
+        ctx.save_for_backward(table, cells, weights, x, y, overshoot, inside)
         samples = F.embedding_bag(cells, table, per_sample_weights=weights, mode="sum")
         return samples.view(len(image), *size, channels).permute(0, 3, 1, 2)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        table, cells, weights, fraction, slope = ctx.saved_tensors
+        table, cells, weights, x, y, overshoot, inside = ctx.saved_tensors
         grad, cells = grad.permute(0, 2, 3, 1).contiguous().flatten(0, 2), cells.view(-1)
         features_grad = points_grad = None
         if ctx.needs_input_grad[0]:
@@ -138,11 +144,12 @@ class _BilinearSample(torch.autograd.Function):
                 features_grad.permute(0, 2, 3, 1)[ctx.used] = table_grad
         if ctx.needs_input_grad[2]:
             # Equations 5 and 6, from the dot product of each tap with its sample's gradient.
-            taps = torch.arange(len(cells), device=cells.device)
+            taps = torch.arange(len(cells), dtype=cells.dtype, device=cells.device)
             dots = torch.ops.aten._embedding_bag_per_sample_weights_backward(
                 grad, table, cells, taps[::4].contiguous(), taps >> 2, 0
             )
-            x, y = fraction.unbind(1)
             a, b, c, d = dots.to(x.dtype).view(*x.shape, 4).unbind(-1)
-            points_grad = torch.stack([(b - a).lerp(d - c, y), (c - a).lerp(d - b, x)], 1) * slope
+            slopes = torch.stack([(b - a).lerp_(d - c, y), (c - a).lerp_(d - b, x)], dim=1)
+            free = (overshoot == 0).logical_and_(inside[:, None])
+            points_grad = slopes.mul_(free).mul_(ctx.scale)
         return features_grad, None, points_grad, None, None
