@@ -2,10 +2,13 @@
 """Find a person in images and folders. Writes OUT_DIR/hits.json and OUT_DIR/hits.png."""
 
 import argparse
+import pkgutil
 import sys
 from pathlib import Path
 
 from mmps_tools.cli import run
+
+INFERENCERS = {"sipn": "sipn.search:PersonSearchInferencer", "salr": "salr.search:SALRInferencer"}
 
 
 def main(argv: list[str]) -> None:
@@ -22,9 +25,11 @@ def main(argv: list[str]) -> None:
     add("--device", help="such as cpu or cuda:1 (default: CUDA where there is one)")
     args = parser.parse_args(argv)
 
-    from sipn.search.inferencer import HITS_FILE, HITS_PICTURE, PersonSearchInferencer
+    from mmps.model_file import read_model
+    from mmps.search.inferencer import HITS_FILE, HITS_PICTURE
 
-    search = PersonSearchInferencer(args.model, args.device)
+    method = read_model(args.model, *INFERENCERS).description["method"]
+    search = pkgutil.resolve_name(INFERENCERS[method])(args.model, args.device)
     hits = search(args.query, args.gallery, args.box, args.top_k, args.out_dir)
     for rank, hit in enumerate(hits[:10], start=1):
         corners = " ".join(f"{value:.0f}" for value in hit.box)

@@ -24,8 +24,8 @@ def main(argv: list[str]) -> None:
     if args.amp:
         import torch
 
-        if not torch.cuda.is_available():
-            raise UserError("--amp needs CUDA, and torch finds no GPU here. Leave it out.")
+        if not torch.cuda.is_available() or "optim_wrapper" not in cfg:
+            raise UserError("--amp needs CUDA, and a network to train. Leave it out.")
         cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
     if args.auto_scale_lr:
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):

@@ -13,6 +13,14 @@ from mmps.errors import UserError
 PathLike = str | os.PathLike[str]
 
 
+def folder_contents(folder: Path) -> str:
+    """Say what a folder holds, for the error that it is not the expected one."""
+    if not folder.is_dir():
+        return "That folder does not exist."
+    names = sorted(path.name for path in folder.iterdir())
+    return f"It holds {', '.join(names[:6] + ['...'] * (len(names) > 6)) or 'nothing'}."
+
+
 def writable_folder(folder: PathLike) -> Path:
     """Create ``folder`` and prove that it takes files, before there is work to lose."""
     folder = Path(folder)

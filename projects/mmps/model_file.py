@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -15,6 +16,7 @@ from mmps.files import PathLike, atomic_path
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mmps"
+_TUPLE = "_tuple_"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,28 @@ class StoredModel:
 
 
 def encode_description(description: dict[str, Any]) -> str:
-    return json.dumps({**description, "format_version": FORMAT_VERSION})
+    return json.dumps(_marked({**description, "format_version": FORMAT_VERSION}))
+
+
+def _marked(value: Any) -> Any:
+    """Return ``value`` as JSON data. Tuples are marked, since mmcv refuses a list for some."""
+    if isinstance(value, dict):
+        return {key: _marked(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [_marked(item) for item in value]
+        return {_TUPLE: items} if isinstance(value, tuple) else items
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, str | int | float | None):
+        raise UserError(
+            f"A model file cannot hold the setting {value!r}. "
+            "Use strings, numbers, lists and dicts, and name each type with a string."
+        )
+    return value
+
+
+def _unmarked(entries: dict[str, Any]) -> Any:
+    return tuple(entries[_TUPLE]) if _TUPLE in entries else entries
 
 
 def write_model(path: PathLike, model: StoredModel) -> None:
@@ -39,11 +62,11 @@ def write_model(path: PathLike, model: StoredModel) -> None:
         partial.write_bytes(save(tensors, {METADATA_KEY: encode_description(model.description)}))
 
 
-def read_model(path: PathLike) -> StoredModel:
-    """Open a model file, or the model in one of our checkpoints."""
+def read_model(path: PathLike, *methods: str) -> StoredModel:
+    """Open a model file, or the model in one of our checkpoints, of one of ``methods`` if given."""
     checkpoint = read_checkpoint(path)
     try:
-        description = json.loads(checkpoint["meta"][METADATA_KEY])
+        description = json.loads(checkpoint["meta"][METADATA_KEY], object_hook=_unmarked)
         is_newer = description["format_version"] > FORMAT_VERSION
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(
@@ -52,6 +75,8 @@ def read_model(path: PathLike) -> StoredModel:
         ) from error
     if is_newer:
         raise UserError(f"{path} was written by a newer mmps. Upgrade mmps to open it.")
+    if methods and (method := description.get("method")) not in methods:
+        raise UserError(f"{path} is a {method} model, and this needs a {' or '.join(methods)} one.")
     return StoredModel(checkpoint["state_dict"], description)
 
 

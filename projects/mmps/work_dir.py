@@ -5,10 +5,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from mmps.files import PathLike
+from mmps.files import PathLike, write_json
 
 MODEL_FILE = "model.safetensors"
 _RESULTS = ("epoch_*.pth", "iter_*.pth", "best_*.pth", MODEL_FILE, "*metrics.json")
+
+
+def write_metrics(
+    work_dir: PathLike, figures: dict[str, float], is_holdout: bool, logger: logging.Logger
+) -> None:
+    """Write a run's figures. A holdout's have a name of their own, so none passes for a test's."""
+    path = Path(work_dir, "holdout_metrics.json" if is_holdout else "metrics.json")
+    write_json(path, figures)
+    logger.info(f"Figures: {path}")
 
 
 def set_results_aside(work_dir: PathLike, logger: logging.Logger) -> None:

@@ -4,7 +4,7 @@ import importlib
 
 from mmps import toolbox
 
-toolbox.install()
+toolbox.install("mmdet")
 
 for _module in (
     "datasets.dataset",

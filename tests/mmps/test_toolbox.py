@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 
@@ -8,8 +7,9 @@ from mmcv import ops
 from mmengine.config import Config
 
 from mmps.errors import UserError
+from mmps.model_file import StoredModel, read_model, write_model
 from mmps.toolbox.config import apply_options, read_config
-from mmps.toolbox.stored_config import restore_config, store_config
+from mmps.toolbox.stored_config import checked_config
 from sipn.ops import affine_roi_sample
 from tests.conftest import CONFIGS
 
@@ -47,7 +47,7 @@ def test_any_other_op_says_how_to_get_it():
 def test_the_cores_import_no_toolbox():
     code = (
         "import sys, mmps, sipn; assert 'torch' not in sys.modules;"
-        "import sipn.ops, sipn.evaluation.scoring, sipn.datasets.prw, mmps.model_file;"
+        "import sipn.ops, sipn.evaluation.scoring, sipn.datasets.prw, salr.search;"
         "assert not {'mmengine', 'mmcv', 'mmdet'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -62,9 +62,10 @@ def test_data_root_and_pretrained_options_reach_every_part():
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("sipn_*.py")), ids=lambda path: path.stem)
-def test_every_shipped_model_survives_being_stored(path):
-    model = Config.fromfile(path).model
-    assert restore_config(json.loads(json.dumps(store_config(model))), "file") == model
+def test_every_shipped_model_survives_being_stored(path, tmp_path):
+    model, file = Config.fromfile(path).model, tmp_path / "m.safetensors"
+    write_model(file, StoredModel({}, {"model": model}))
+    assert checked_config(read_model(file).description, "file").model == model
 
 
 @pytest.mark.parametrize(
@@ -80,4 +81,4 @@ def test_every_shipped_model_survives_being_stored(path):
 )
 def test_a_stored_config_may_name_registered_parts_only(part):
     with pytest.raises(UserError, match="not a registered part"):
-        restore_config(store_config({"type": "FPN", "parts": [({"inner": part},)]}), "file")
+        checked_config({"type": "FPN", "parts": [({"inner": part},)]}, "file")

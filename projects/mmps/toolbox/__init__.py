@@ -6,9 +6,11 @@ import sys
 from mmps.errors import UserError
 
 
-def install() -> None:
+def install(*also_needed: str) -> None:
     """Make mmdet and mmpretrain importable. Call this before importing their models."""
-    missing = [name for name in ("mmengine", "mmcv", "mmdet") if not importlib.util.find_spec(name)]
+    missing = [
+        name for name in ("mmengine", "mmcv", *also_needed) if not importlib.util.find_spec(name)
+    ]
     if missing:
         raise UserError(
             f"This needs the OpenMMLab toolbox, and {', '.join(missing)} cannot be found. "

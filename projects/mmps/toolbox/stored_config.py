@@ -1,4 +1,4 @@
-"""Configs inside data files: as JSON, and checked before a registry sees them.
+"""Configs inside data files: checked before a registry sees them.
 
 mmengine imports whatever a ``type`` or ``_scope_`` names and calls it, and mmcv passes the
 ``type`` of an NMS to ``eval``. A stored config may therefore name registered parts only.
@@ -16,7 +16,6 @@ from mmps.files import PathLike
 from mmps.model_file import read_model
 from mmps.toolbox.config import nested_dicts
 
-_TUPLE = "_tuple_"
 _SCOPES = ("mmengine", "mmdet", "mmpretrain")
 _UNREGISTERED_OPS = {"nms", "soft_nms", "RoIAlign", "RoIPool"}
 _EVALUATE_ARGUMENTS = {"CameraMotionCompensation", "torchvision"}
@@ -24,24 +23,9 @@ _EVALUATE_ARGUMENTS = {"CameraMotionCompensation", "torchvision"}
 logger = logging.getLogger(__name__)
 
 
-def store_config(config: Any) -> Any:
-    """Return ``config`` as JSON data. Tuples are marked, since mmcv refuses a list for some."""
-    if isinstance(config, dict):
-        return {key: store_config(value) for key, value in config.items()}
-    if isinstance(config, list | tuple):
-        items = [store_config(item) for item in config]
-        return {_TUPLE: items} if isinstance(config, tuple) else items
-    if not isinstance(config, str | int | float | None):
-        raise UserError(
-            f"A model file cannot hold the config value {config!r}. "
-            "Use strings, numbers, lists and dicts, and name each type with a string."
-        )
-    return config
-
-
-def restore_config(stored: Any, source: str) -> Any:
-    """Undo ``store_config``, refusing a config that could import or evaluate anything."""
-    config = _restored(stored)
+def checked_config(stored: dict[str, Any], source: str) -> ConfigDict:
+    """Return a stored config, refusing one that could import or evaluate anything."""
+    config = ConfigDict(stored)
     names = set(_UNREGISTERED_OPS)
     for root in (MODELS, TASK_UTILS, TRANSFORMS, WEIGHT_INITIALIZERS):
         names.update(_registered_names(root))
@@ -57,27 +41,18 @@ def restore_config(stored: Any, source: str) -> Any:
 
 def adopt_stored_model(cfg: Config, path: PathLike) -> None:
     """Make ``cfg`` describe the model in ``path``, whose weights suit no other settings."""
-    stored = restore_config(read_model(path).description, str(path))
-    runner = RUNNERS.get(cfg.runner_type)
-    if stored.get("method") != runner.method:
-        raise UserError(f"{path} is a {stored.get('method')} model. Give a config of that method.")
+    description = read_model(path, RUNNERS.get(cfg.runner_type).method).description
     places = {"model": cfg, "pipeline": cfg.get("test_dataloader", {}).get("dataset")}
-    for key, place in places.items():
-        if key in stored and place[key] != stored[key]:
-            place[key] = stored[key]
+    stored = checked_config(
+        {key: description[key] for key in places if key in description}, str(path)
+    )
+    for key, value in stored.items():
+        if places[key][key] != value:
+            places[key][key] = value
             logger.warning(
                 f"The config's {key} is not the one that {path} was trained with, which is used "
                 "instead. To change a setting of that, use --cfg-options."
             )
-
-
-def _restored(stored: Any) -> Any:
-    if isinstance(stored, list):
-        return [_restored(item) for item in stored]
-    if isinstance(stored, dict):
-        parts = ConfigDict({key: _restored(value) for key, value in stored.items()})
-        return tuple(parts[_TUPLE]) if _TUPLE in parts else parts
-    return stored
 
 
 def _registered_names(registry: Registry) -> Iterator[str]:

@@ -12,7 +12,7 @@ from scipy.io import loadmat
 from tqdm import tqdm
 
 from mmps.errors import UserError
-from mmps.files import PathLike
+from mmps.files import PathLike, folder_contents
 from mmps.images import checked_size
 from sipn.datasets.records import UNLABELLED, People, Scene, person_key
 
@@ -64,11 +64,7 @@ def _check_layout(root: Path) -> None:
     missing = [name for name in LAYOUT if not (root / name).exists()]
     if not missing:
         return
-    found = "That folder does not exist."
-    if root.is_dir():
-        entries = sorted(path.name for path in root.iterdir())
-        shown = ", ".join(entries[:6] + ["..."] * (len(entries) > 6)) or "nothing"
-        found = f"It lacks {', '.join(missing)}. It holds {shown}."
+    found = folder_contents(root) + f" It lacks {', '.join(missing)}." * root.is_dir()
     nearby = [*root.glob("*/frame_train.mat"), *root.resolve().parent.glob("frame_train.mat")]
     fix = (
         f"PRW seems to be in {nearby[0].parent}: pass that as --data-root."

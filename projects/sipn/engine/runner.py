@@ -10,7 +10,6 @@ from mmdet.registry import RUNNERS
 from mmengine.config import Config, ConfigDict
 
 from mmps.errors import UserError
-from mmps.files import write_json
 from mmps.model_file import (
     METADATA_KEY,
     StoredModel,
@@ -20,8 +19,7 @@ from mmps.model_file import (
     write_model,
 )
 from mmps.toolbox.runner import SafeRunner
-from mmps.toolbox.stored_config import store_config
-from mmps.work_dir import MODEL_FILE, set_results_aside
+from mmps.work_dir import MODEL_FILE, set_results_aside, write_metrics
 from sipn.datasets.dataset import scenes_of
 from sipn.engine.person_table import memory_state
 from sipn.evaluation.scoring import check_queries
@@ -57,6 +55,7 @@ class PersonSearchRunner(SafeRunner):
         if self.max_iters < 1:
             raise UserError("There is nothing to train. Set train_cfg.max_epochs to 1 or more.")
         self._description = self._describe()
+        self._encoded_description = encode_description(self._description)
         scorable = len(self.test_dataloader.dataset) > 0
         if scorable:
             check_queries(scenes_of(self.test_dataloader.dataset))
@@ -91,17 +90,14 @@ class PersonSearchRunner(SafeRunner):
             )
         self.needs_every_weight = True
         figures = super().test()
-        name = "holdout_metrics.json" if holdout else "metrics.json"
-        write_json(Path(self.work_dir, name), figures)
-        self.logger.info(f"Figures: {Path(self.work_dir, name)}")
+        write_metrics(self.work_dir, figures, bool(holdout), self.logger)
         return figures
 
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise UserError("Training diverged: the weights are NaN. Lower the learning rate.")
         self._claim_work_dir()
-        description = encode_description(self._description)
-        kwargs["meta"] = {**(kwargs.get("meta") or {}), METADATA_KEY: description}
+        kwargs["meta"] = {**(kwargs.get("meta") or {}), METADATA_KEY: self._encoded_description}
         super().save_checkpoint(out_dir, filename, *args, **kwargs)
         self._last_saved = Path(out_dir, filename)
 
@@ -118,8 +114,8 @@ class PersonSearchRunner(SafeRunner):
         ]
         return {
             "method": self.method,
-            "model": store_config(self.cfg.model),
-            "pipeline": store_config(self.cfg.test_dataloader.dataset.pipeline),
+            "model": self.cfg.model,
+            "pipeline": self.cfg.test_dataloader.dataset.pipeline,
             "holdout": _holdout(self.cfg),
             "frame_size": size,
             "person_height": float(np.median(shares)) * size[1],

@@ -9,8 +9,9 @@ from mmengine.registry import MODELS, DefaultScope
 from mmps.errors import UserError
 from mmps.files import PathLike
 from mmps.model_file import read_model, unmatched_weights
-from mmps.toolbox.stored_config import restore_config
+from mmps.toolbox.stored_config import checked_config
 from sipn.engine.person_table import memory_state
+from sipn.engine.runner import PersonSearchRunner
 from sipn.evaluation.metric import as_detections
 from sipn.evaluation.predictions import Detections
 
@@ -25,11 +26,9 @@ class Network:
 
     def __init__(self, path: PathLike, device: str | None = None) -> None:
         chosen = _device(device)
-        stored = read_model(path)
-        if (method := stored.description.get("method")) != "sipn":
-            raise UserError(f"{path} is a {method} model. Give a SIPN model.")
+        stored = read_model(path, PersonSearchRunner.method)
         try:
-            settings = restore_config(stored.description, str(path))
+            settings = checked_config(stored.description, str(path))
             width, height = settings["frame_size"]
             self.frame_size = (int(width), int(height))
             self.person_height = float(settings["person_height"])

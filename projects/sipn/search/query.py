@@ -1,29 +1,9 @@
-"""The query: checking its box, and showing a cut-out person to the network at a person's size."""
-
-from collections.abc import Sequence
+"""The query: showing a cut-out person to the network at a person's size."""
 
 import numpy as np
 from PIL import Image
 
-from mmps.errors import UserError
-from sipn.datasets.records import People
-
 _BACKGROUND = (104, 116, 124)  # ImageNet's mean colour, in BGR
-
-
-def checked_box(box: Sequence[float], image: np.ndarray) -> np.ndarray:
-    """Return ``box`` clipped to the image, or refuse one with nothing inside it."""
-    height, width = image.shape[:2]
-    if np.shape(box) != (4,):
-        raise UserError(f"The query's box is {box}. Give four numbers: x1, y1, x2, y2.")
-    kept = People(np.array([box], dtype=float), np.zeros(1)).clipped((width, height)).boxes
-    if not len(kept) or (kept[0, 2:] - kept[0, :2]).min() < 1:
-        corners = " ".join(f"{value:g}" for value in box)
-        raise UserError(
-            f"The box {corners} is empty or outside the query image, which is {width}x{height}. "
-            "Give its corners in pixels, as x1 y1 x2 y2."
-        )
-    return kept[0]
 
 
 def looks_like_a_crop(image: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ class Hit:
         source: The image's path or, for an array, its position in the gallery.
         frame, time: None for a still image.
         box: x1, y1, x2, y2, in the image's own pixels.
-        score: The similarity to the query, from -1 to 1.
+        score: The likeness to the query. Higher is more alike, and 1 is the most.
         match: None, since the model has no calibration: hits are only a ranking.
     """
 

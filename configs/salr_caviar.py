@@ -1,0 +1,5 @@
+# CAVIAR4REID's far camera is already small, so nothing is shrunk.
+_base_ = "_base_/salr_runtime.py"
+
+dataset = dict(type="CAVIAR4REID", data_root="data/CAVIAR4REID")
+test_evaluator = dict(protocol=dict(test_people=10))

@@ -1,0 +1,1 @@
+"""Low-resolution re-identification. ``salr.estimator`` needs no toolbox; ``salr.register`` does."""

@@ -1,0 +1,1 @@
+"""Readers of crops, and the mmpretrain classes that serve them."""

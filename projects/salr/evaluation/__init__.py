@@ -1,0 +1,1 @@
+"""Trials, their figures and plots, and the evaluator and runner around them."""
