@@ -20,7 +20,7 @@ def _baseline(distance):
     # The paper's: its histograms of each crop as it is, learned from pairs like the test's.
     estimator = dict(
         type="SALR",
-        features=[dict(type="PatchHistograms")],
+        features=[dict(type="PatchHistograms", bins=(8, 4, 2), root=True)],
         distance=dict(type=distance, components=300),
         size=None,
         scales=[1],

@@ -27,7 +27,7 @@ class PatchHistograms(BaseEstimator):
     A crop with fewer rows or columns than the grid has them repeated, so no patch is empty.
 
     Args:
-        root: Take square roots, which the paper does not.
+        root: Take square roots, which gives each patch unit length instead.
     """
 
     def __init__(self, grid: Size = (8, 3), bins: Sequence[int] = (4, 4, 4), root: bool = False):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
 
 from mmps.errors import UserError
 from salr.resizing import Size, resize
@@ -42,8 +43,16 @@ class Pyramid:
         if new:
             # NumPy's threads spin after each small resize, which halves the speed of torch's.
             with _THREADS.limit(limits=1, user_api="blas"):
-                cache.update(zip(new, self._describe(list(new.values())), strict=True))
+                self._fill(cache, new)
         return [np.stack(block) for block in zip(*(cache[key] for key in keys), strict=True)]
+
+    def _fill(self, cache: Cache, crops: dict[tuple, np.ndarray]) -> None:
+        keys = list(crops)
+        with tqdm(desc="Describing", total=len(keys), unit="crop", delay=3, mininterval=2) as bar:
+            for start in range(0, len(keys), _BATCH):
+                batch = keys[start : start + _BATCH]
+                cache.update(zip(batch, self._describe([crops[k] for k in batch]), strict=True))
+                bar.update(len(batch))
 
     def _describe(self, crops: list[np.ndarray]) -> list[list[np.ndarray]]:
         images: list[np.ndarray] = []
