@@ -78,7 +78,7 @@ class KISSME(Euclidean):
         self.components = components
         self.ridge = ridge
 
-    def fit_metric(self, *data: np.ndarray) -> "KISSME":  # type: ignore[override]
+    def fit_metric(self, *data: np.ndarray) -> "KISSME":
         same, different = pair_covariances(*data)
         ridge = np.eye(len(same)) * (self.ridge * same.diagonal().mean() + 1e-12)
         # Along these axes matching pairs have variance 1, and other pairs have `spread`.

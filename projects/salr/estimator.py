@@ -234,7 +234,7 @@ class SALR(BaseEstimator):
             yield distances / self.unit_, scales
 
     def _plain(self, distances: np.ndarray) -> np.ndarray:
-        """Average squared distances over blocks and scales. Large scales say more, and weigh more."""
+        """Average the squares over blocks and scales. Large scales say more, and weigh more."""
         weights = np.outer(self.weights_ or np.ones(distances.shape[1]), self.scales).ravel()
         return (
             np.square(distances, dtype=float).reshape(len(distances), -1) @ weights / weights.sum()
@@ -283,7 +283,7 @@ def _numbered(probes: Crops, gallery: Crops, *people: Sequence[Hashable]) -> lis
         raise UserError("Give one person for each probe, and one for each gallery crop.")
     numbers: dict[Hashable, int] = {}
     sides = [np.array([numbers.setdefault(p, len(numbers)) for p in side], int) for side in people]
-    if (matched := len(np.intersect1d(*sides))) < 2:
+    if (matched := len(np.intersect1d(sides[PROBE], sides[GALLERY]))) < 2:
         raise UserError(
             f"SALR learns from people seen by two cameras, and there are {matched}. "
             "Give at least 2 people with both a probe and a gallery crop."
@@ -293,8 +293,10 @@ def _numbered(probes: Crops, gallery: Crops, *people: Sequence[Hashable]) -> lis
 
 def _fit_metrics(distances: list[Euclidean], sides: list[TrainingSide]) -> None:
     probes, gallery = sides
-    for distance, *blocks in zip(distances, probes.blocks, gallery.blocks, strict=True):
-        distance.fit_metric(*blocks, probes.people, gallery.people)
+    for block, distance in enumerate(distances):
+        distance.fit_metric(
+            probes.blocks[block], gallery.blocks[block], probes.people, gallery.people
+        )
 
 
 def _embed(distances: list[Euclidean], reduced: list[np.ndarray]) -> list[np.ndarray]:

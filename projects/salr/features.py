@@ -151,7 +151,7 @@ class ResNetStripes(NetworkStripes):
 
     def build(self) -> nn.Module:
         layers = list(torchvision.models.resnet50().named_children())
-        return nn.ModuleDict(layers[: 5 + len(self.stripes)])
+        return nn.ModuleDict(dict(layers[: 5 + len(self.stripes)]))
 
     def outputs(self, images: Tensor) -> list[Tensor]:
         maps = [standardised(images)]

@@ -36,7 +36,7 @@ class Prepared:
 
 
 def compare(probes: Prepared, gallery: Prepared) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield, for a few probes at a time, distances (pairs, blocks, scales) and each pair's scale."""
+    """Yield, a few probes at a time, distances (pairs, blocks, scales) and each pair's scale."""
     levels = max(side.vectors[0].shape[1] for side in (probes, gallery))
     step = max(_DISTANCES_AT_ONCE // (len(gallery) * levels * len(gallery.vectors)), 1)
     for start in range(0, len(probes), step):
@@ -86,16 +86,16 @@ def draw_pairs(
         rows = (asked, np.concatenate([found, others]))
 
         scales = np.minimum(probes.scales[rows[0]], gallery.scales[rows[1]])
-        for level in levels:
-            if limits is not None and level is not None:
-                scales = scales.clip(max=limits[level])
-        distances = [
+        for cap in levels:
+            if limits is not None and cap is not None:
+                scales = scales.clip(max=limits[cap])
+        blocks = [
             _distances([_capped(b, level) for b, level in zip(pair, levels, strict=True)], rows)
             for pair in zip(probes.vectors, gallery.vectors, strict=True)
         ]
         drawn.append(
             (
-                np.stack(distances, axis=1) * gallery.handicaps[rows[1], None, None],
+                np.stack(blocks, axis=1) * gallery.handicaps[rows[1], None, None],
                 scales,
                 np.arange(len(asked)) < len(found),
             )

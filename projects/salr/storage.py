@@ -98,7 +98,8 @@ def load(path: PathLike) -> SALR:
             feature.load(entries(prefix))
         if estimator.forest_weight:
             estimator.forest_.check()
-        estimator.scores(*[[np.zeros((16, 6, 3), np.uint8)]] * 2)  # uses every array
+        blank = [np.zeros((16, 6, 3), np.uint8)]
+        estimator.scores(blank, blank)  # uses every array
     except UserError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:

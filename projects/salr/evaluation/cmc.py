@@ -13,7 +13,7 @@ DEPTH = 50
 def cmc(
     scores: np.ndarray, probe_people: Sequence[str], gallery_people: Sequence[str]
 ) -> np.ndarray:
-    """Return the percentage of probes matched by each rank up to ``DEPTH``. Ties count as chance."""
+    """Return the percentage of probes matched at each rank to ``DEPTH``. Ties count as chance."""
     same = np.array(probe_people)[:, None] == np.array(gallery_people)
     curves = [
         cumulative_match(row[hit], np.sort(row), DEPTH)
@@ -23,7 +23,7 @@ def cmc(
 
 
 def figures(curves: dict[str, np.ndarray]) -> dict[str, float]:
-    """Flatten each method's (trials, ranks) curves to means, and standard deviations over trials."""
+    """Flatten each method's (trials, ranks) curves to means and standard deviations."""
     flat = {}
     for name, trials in curves.items():
         for rank in RANKS:

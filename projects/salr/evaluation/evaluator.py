@@ -63,10 +63,13 @@ class SALREvaluator:
         is in each trial that tests none of them. Its settings are fitted anew in the others.
         """
         trials, cache = Trials(crops, self.protocol), {} if cache is None else cache
-        rivals = [(name, e, Trials(crops, p), {}) for name, (e, p) in self.baselines.items()]
-        curves, saved, start = defaultdict(list), {}, time.monotonic()
+        rivals: list[tuple[str, SALR, Trials, dict]] = [
+            (name, e, Trials(crops, p), {}) for name, (e, p) in self.baselines.items()
+        ]
+        curves, start = defaultdict(list), time.monotonic()
+        saved: dict[str, Any] = {}
         _log(
-            f"{len(trials)} trials on {len(trials.people)} people, probed from {trials.probe_camera}"
+            f"{len(trials)} trials, {len(trials.people)} people, probed from {trials.probe_camera}"
         )
         if trials.left_out:
             _log(f"Left out {trials.left_out} people who lack a probe or a gallery crop.")

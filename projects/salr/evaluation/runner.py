@@ -74,8 +74,8 @@ class SALRRunner:
         flat = figures(outcome.curves)
         for name in outcome.curves:
             cells = [
-                f"rank-{r} {flat[f'{name}/rank{r}']:5.1f} ±{flat.get(f'{name}/rank{r}_std', 0):4.1f}"
-                for r in RANKS
+                f"{key.split('/')[1]} {flat[key]:5.1f} ±{flat.get(f'{key}_std', 0):4.1f}"
+                for key in (f"{name}/rank{rank}" for rank in RANKS)
             ]
             self.logger.info(f"{name:<14}{'   '.join(cells)}")
         write_metrics(self.work_dir, flat, bool(self.evaluator.protocol.holdout), self.logger)

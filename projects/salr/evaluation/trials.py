@@ -100,7 +100,8 @@ class Trials:
             raise UserError(
                 f"{total} people are seen by both {self.probe_camera} and another camera"
                 f"{' and free for a holdout' * bool(self.protocol.holdout)}, too few to test "
-                f"{max(count, 2)} and train on 2. Add people, or set test_evaluator.protocol.test_people."
+                f"{max(count, 2)} and train on 2. Add people, or set "
+                "test_evaluator.protocol.test_people."
             )
         order = np.random.default_rng([self.protocol.seed, trial]).permutation(total)
         training, test = (

@@ -64,7 +64,7 @@ def test_too_few_people_across_cameras_is_an_error(people):
 
 def test_cmc_counts_ranks_and_gives_ties_their_chance():
     scores = np.array([[3.0, 2, 1, 0], [3, 2, 1, 0]])
-    assert cmc(scores, "a c".split(), list("abcd"))[:4].tolist() == [50, 50, 100, 100]
+    assert cmc(scores, ["a", "c"], list("abcd"))[:4].tolist() == [50, 50, 100, 100]
     assert cmc(np.ones((4, 4)), list("abcd"), list("abcd"))[:4] == pytest.approx([25, 50, 75, 100])
 
 
