@@ -8,7 +8,15 @@ from pathlib import Path
 from mmps.files import PathLike, write_json
 
 MODEL_FILE = "model.safetensors"
-_RESULTS = ("epoch_*.pth", "iter_*.pth", "best_*.pth", MODEL_FILE, "*metrics.json")
+_RESULTS = (
+    "epoch_*.pth",
+    "iter_*.pth",
+    "best_*.pth",
+    MODEL_FILE,
+    "*metrics.json",
+    "*cmc.png",
+    "*sdf.png",
+)
 
 
 def write_metrics(

@@ -40,13 +40,8 @@ class Euclidean(BaseEstimator):
         return self
 
     def reduce(self, features: np.ndarray, side: int) -> np.ndarray:
-        reduced = np.empty((*features.shape[:-1], self.axes_.shape[1]), np.float32)
-        step = max(2000 // features.shape[1], 1)  # the float32 copy is the peak of memory
-        for start in range(0, len(features), step):
-            rows = self._centred(features[start : start + step].astype(np.float32), side)
-            part = reduced[start : start + step]
-            part[:] = (rows.reshape(-1, rows.shape[-1]) @ self.axes_).reshape(part.shape)
-        return reduced
+        rows = self._centred(features.reshape(-1, features.shape[-1]).astype(np.float32), side)
+        return (rows @ self.axes_).reshape(*features.shape[:-1], -1)
 
     def fit_metric(
         self,

@@ -12,15 +12,17 @@ from mmps.errors import UserError
 from mmps.images import as_bgr
 from salr.distances import GALLERY, PROBE, CosineKISSME, Euclidean
 from salr.features import ColourStripes, GaussianStripes, ResNetStripes
+from salr.fingerprints import fingerprints
 from salr.forest import Forest
 from salr.pairs import Prepared, compare, draw_pairs
-from salr.pyramid import Cache, Feature, Pyramid
+from salr.pyramid import Cache, Feature, Pyramid, progress
 from salr.resizing import Size, scaled
 from salr.sdf import fit_polynomials, scale_distance
 
 Crops = Sequence[np.ndarray]
 
 _CROPS_AT_ONCE = 32
+_PCA_CROPS = 600  # from each side
 _USUAL_DISTANCE = 5  # larger ones are scaled to this, so that exp(d k) stays in range
 _TIE_BREAK = 1e-6
 _COHORT, _NEAREST = 500, 5  # training probes that are kept, and those that give a handicap
@@ -113,25 +115,16 @@ class SALR(BaseEstimator):
         """
         self._check_settings()
         people = _numbered(probes, gallery, probe_people, gallery_people)
-        crops = [[as_bgr(crop) for crop in side] for side in (probes, gallery)]
+        crops, cache = [_checked(probes), _checked(gallery)], {} if cache is None else cache
         median = np.median([crop.shape[:2] for crop in crops[PROBE]], axis=0)
         self.size_ = scaled(tuple(self.size or median), 1)
+        self.seen_ = fingerprints(crops[PROBE] + crops[GALLERY])
         self.resolve_parts()
-        blocks = [self._pyramid(side)(crops[side], cache) for side in (PROBE, GALLERY)]
-        if len(self.weights_ or blocks[PROBE]) != len(blocks[PROBE]):
-            raise UserError(
-                f"The features give {len(blocks[PROBE])} blocks. Give a weight for each."
-            )
-
-        self.distances_ = [
-            clone(self.distance_).fit_reduction(*block, self.random_state)
-            for block in zip(*blocks, strict=True)
-        ]
+        self._fit_reduction(crops, cache)
         sides = [
-            TrainingSide(self._reduce(blocks[side], side), people[side], self._scales(crops[side]))
-            for side in (PROBE, GALLERY)
+            TrainingSide(self._reduced(own, side, cache), people[side], self._scales(own))
+            for side, own in enumerate(crops)
         ]
-        del blocks
         _fit_metrics(self.distances_, sides)
         self._fit_forest(sides)
         self.cohort_ = self._cohort(self.distances_, sides[PROBE])
@@ -172,16 +165,22 @@ class SALR(BaseEstimator):
         features, weights = self.features, self.weights
         if features is None:
             features = [ResNetStripes(), ColourStripes(), GaussianStripes()]
-            weights = weights or (5, 2, 2, 2)
-        self.features_ = [clone(feature, safe=False) for feature in features]
-        self.weights_ = weights and tuple(weights)
+            weights = (5, 2, 2, 2) if weights is None else weights
+        self.features_ = [copy.copy(feature) for feature in features]  # sharing a loaded network
+        self.weights_ = None if weights is None else tuple(weights)
         self.distance_ = clone(self.distance or CosineKISSME())
         self.forest_ = clone(self.forest or Forest(extra=True, min_leaf=60))
 
     def _check_settings(self) -> None:
         scales = np.array(self.scales)
-        if not len(scales) or scales[0] <= 0 or (np.diff(scales) <= 0).any():
-            raise UserError("Give scales that are above 0, in rising order.")
+        if scales.ndim != 1 or not len(scales) or scales[0] <= 0 or (np.diff(scales) <= 0).any():
+            raise UserError("Give a list of scales that are above 0, in rising order.")
+        if self.weights is not None and not (np.min(self.weights) >= 0 < np.sum(self.weights)):
+            raise UserError("Give weights of 0 or more, and one above 0.")
+        if (self.forest and self.forest.trees < 1) or (
+            self.distance and self.distance.components < 1
+        ):
+            raise UserError("Give the forest 1 tree or more, and the distance 1 component or more.")
         if not 0 <= self.forest_weight <= 1 or min(self.negatives, self.folds) < 1:
             raise UserError("Give a forest_weight from 0 to 1, and negatives and folds from 1 up.")
         if self.forest_weight:
@@ -195,23 +194,47 @@ class SALR(BaseEstimator):
     def _scales(self, crops: Crops) -> np.ndarray:
         return np.array([len(crop) for crop in crops]) / self.size_[0]
 
-    def _reduce(self, blocks: list[np.ndarray], side: int) -> list[np.ndarray]:
-        return [d.reduce(block, side) for d, block in zip(self.distances_, blocks, strict=True)]
+    def _fit_reduction(self, crops: list[list[np.ndarray]], cache: Cache) -> None:
+        rng, blocks = np.random.default_rng(self.random_state), []
+        for side, own in enumerate(crops):
+            sample = np.sort(rng.permutation(len(own))[:_PCA_CROPS])
+            blocks.append(self._pyramid(side)([own[index] for index in sample], cache))
+        if self.weights_ is not None and len(self.weights_) != len(blocks[PROBE]):
+            raise UserError(
+                f"The features give {len(blocks[PROBE])} blocks. Give a weight for each."
+            )
+        self.distances_ = [
+            clone(self.distance_).fit_reduction(*block, self.random_state)
+            for block in zip(*blocks, strict=True)
+        ]
+
+    def _reduced(
+        self, crops: Crops, side: int, cache: Cache | None, embedded: bool = False
+    ) -> list[np.ndarray]:
+        """Return each block after PCA, or after the whole map. Raw features are never all held."""
+        blocks: list[np.ndarray] = []
+        with progress(len(crops)) as bar:
+            for start in range(0, len(crops), _CROPS_AT_ONCE):
+                raw = self._pyramid(side)(crops[start : start + _CROPS_AT_ONCE], cache)
+                parts = [d.reduce(b, side) for d, b in zip(self.distances_, raw, strict=True)]
+                parts = _embed(self.distances_, parts) if embedded else parts
+                blocks = blocks or [np.empty((len(crops), *p.shape[1:]), p.dtype) for p in parts]
+                for block, part in zip(blocks, parts, strict=True):
+                    block[start : start + len(part)] = part
+                bar.update(len(parts[0]))
+        return blocks
 
     def _prepare(self, crops: Crops | Prepared, side: int, cache: Cache | None = None) -> Prepared:
         check_is_fitted(self, "unit_")
-        if isinstance(crops, Prepared):
-            return crops
         if not len(crops):
             raise UserError("There are no crops to compare. Give at least one on each side.")
-        vectors: list[np.ndarray] = []
-        for start in range(0, len(crops), _CROPS_AT_ONCE):
-            batch = [as_bgr(crop) for crop in crops[start : start + _CROPS_AT_ONCE]]
-            parts = _embed(self.distances_, self._reduce(self._pyramid(side)(batch, cache), side))
-            vectors = vectors or [np.empty((len(crops), *p.shape[1:]), p.dtype) for p in parts]
-            for block, part in zip(vectors, parts, strict=True):
-                block[start : start + len(part)] = part
-        prepared = Prepared(vectors, self._scales(crops), np.ones(len(crops)))
+        if isinstance(crops, Prepared):
+            if crops.side != side:
+                raise UserError("Use prepare_probes() for the probes, and prepare() for a gallery.")
+            return crops
+        crops = _checked(crops)
+        vectors = self._reduced(crops, side, cache, embedded=True)
+        prepared = Prepared(vectors, self._scales(crops), np.ones(len(crops)), side)
         return self._handicapped(prepared, self.cohort_) if side == GALLERY else prepared
 
     def _handicapped(self, gallery: Prepared, cohort: list[np.ndarray]) -> Prepared:
@@ -277,10 +300,19 @@ class SALR(BaseEstimator):
             )
 
 
+def _checked(crops: Crops) -> list[np.ndarray]:
+    # The rows of one colour crop would each pass for a grey crop.
+    if getattr(crops, "ndim", 4) < 4 or not all(isinstance(c, np.ndarray) for c in crops):
+        raise UserError("Give a list of crops, each a BGR array, even when there is only one.")
+    return [as_bgr(crop) for crop in crops]
+
+
 def _numbered(probes: Crops, gallery: Crops, *people: Sequence[Hashable]) -> list[np.ndarray]:
     """Number the people of both sides from 0, refusing a set that nothing can be learned from."""
     if (len(probes), len(gallery)) != tuple(map(len, people)):
         raise UserError("Give one person for each probe, and one for each gallery crop.")
+    # A tensor's elements hash by identity, not by value.
+    people = tuple(side.tolist() if hasattr(side, "tolist") else side for side in people)
     numbers: dict[Hashable, int] = {}
     sides = [np.array([numbers.setdefault(p, len(numbers)) for p in side], int) for side in people]
     if (matched := len(np.intersect1d(sides[PROBE], sides[GALLERY]))) < 2:

@@ -21,6 +21,7 @@ class Prepared:
     vectors: list[np.ndarray]
     scales: np.ndarray
     handicaps: np.ndarray
+    side: int | None = None
 
     def __len__(self) -> int:
         return len(self.scales)
@@ -31,7 +32,10 @@ class Prepared:
 
     def __getitem__(self, crops: slice) -> "Prepared":
         return Prepared(
-            [block[crops] for block in self.vectors], self.scales[crops], self.handicaps[crops]
+            [block[crops] for block in self.vectors],
+            self.scales[crops],
+            self.handicaps[crops],
+            self.side,
         )
 
 

@@ -15,10 +15,15 @@ Feature = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 Cache = MutableMapping[tuple, list[np.ndarray]]
 
 _BATCH = 32
+_CACHED_CROPS = 4000  # about 1 GB of the default features
 _THREADS = ThreadpoolController()
 
 
-def digest(crop: np.ndarray) -> str:
+def progress(crops: int) -> tqdm:
+    return tqdm(desc="Describing", total=crops, unit="crop", delay=3, mininterval=2)
+
+
+def _digest(crop: np.ndarray) -> str:
     """Name a crop by its pixels."""
     return hashlib.blake2b(repr(crop.shape).encode() + crop.tobytes(), digest_size=8).hexdigest()
 
@@ -38,21 +43,17 @@ class Pyramid:
     def __call__(self, crops: Sequence[np.ndarray], cache: Cache | None = None) -> list[np.ndarray]:
         """Return a (crops, sizes, views, d) half-precision array for each block of features."""
         cache = {} if cache is None else cache
-        keys = [(digest(crop), self.sizes, self.enlarge, self.mirror) for crop in crops]
-        new = {key: crop for key, crop in zip(keys, crops, strict=True) if key not in cache}
-        if new:
-            # NumPy's threads spin after each small resize, which halves the speed of torch's.
-            with _THREADS.limit(limits=1, user_api="blas"):
-                self._fill(cache, new)
-        return [np.stack(block) for block in zip(*(cache[key] for key in keys), strict=True)]
-
-    def _fill(self, cache: Cache, crops: dict[tuple, np.ndarray]) -> None:
-        keys = list(crops)
-        with tqdm(desc="Describing", total=len(keys), unit="crop", delay=3, mininterval=2) as bar:
-            for start in range(0, len(keys), _BATCH):
-                batch = keys[start : start + _BATCH]
-                cache.update(zip(batch, self._describe([crops[k] for k in batch]), strict=True))
+        keys = [(_digest(crop), self.sizes, self.enlarge, self.mirror) for crop in crops]
+        described = {key: cache[key] for key in keys if key in cache}
+        new = [*{k: crop for k, crop in zip(keys, crops, strict=True) if k not in cache}.items()]
+        # NumPy's threads spin after each small resize, which halves the speed of torch's.
+        with _THREADS.limit(limits=1, user_api="blas"), progress(len(new)) as bar:
+            for start in range(0, len(new), _BATCH):
+                batch = dict(new[start : start + _BATCH])
+                described.update(zip(batch, self._describe([*batch.values()]), strict=True))
                 bar.update(len(batch))
+        cache.update((key, described[key]) for key, _ in new[: max(_CACHED_CROPS - len(cache), 0)])
+        return [np.stack(block) for block in zip(*(described[key] for key in keys), strict=True)]
 
     def _describe(self, crops: list[np.ndarray]) -> list[list[np.ndarray]]:
         images: list[np.ndarray] = []
@@ -74,6 +75,10 @@ class Pyramid:
 
     def _blocks(self, images: list[np.ndarray]) -> list[np.ndarray]:
         blocks = [np.asarray(block) for feature in self.features for block in feature(images)]
+        if not all(block.ndim == 2 and len(block) == len(images) for block in blocks):
+            raise UserError(
+                "A feature must return a list of arrays, each with a row for each crop."
+            )
         if not all((np.abs(block) < np.finfo(np.float16).max).all() for block in blocks):
             raise UserError("A feature is NaN, or is 65,504 or more. Scale the features down.")
         return [block.astype(np.float16) for block in blocks]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
 
 from mmps.errors import UserError
 from mmps.files import PathLike
@@ -43,8 +44,9 @@ def build_estimator(**settings: Any) -> SALR:
     return SALR(**settings)
 
 
-def save(estimator: SALR, path: PathLike, **notes: Any) -> None:
-    """Write a fitted estimator, with its network's weights and its forest. ``notes`` are JSON."""
+def save(estimator: SALR, path: PathLike) -> None:
+    """Write a fitted estimator, with its network's weights and its forest."""
+    check_is_fitted(estimator, "unit_")
     # Defaults are spelt out, so that the file keeps its meaning when they change.
     settings = estimator.get_params(deep=False) | {
         "features": [_config(feature) for feature in estimator.features_],
@@ -60,14 +62,13 @@ def save(estimator: SALR, path: PathLike, **notes: Any) -> None:
         if name.endswith("_")
     }
     tensors |= {f"cohort.{i}": torch.from_numpy(block) for i, block in enumerate(estimator.cohort_)}
+    tensors["seen"] = torch.from_numpy(estimator.seen_)
     for prefix, feature in _networks(estimator).items():
         if not hasattr(feature, "network_"):  # a fit that found every crop in its cache
             feature.load()
         tensors |= feature.network_.state_dict(prefix=f"{prefix}.")
     learned = {"size": estimator.size_, "unit": estimator.unit_}
-    write_model(
-        path, StoredModel(tensors, {**notes, "method": METHOD, "estimator": settings, **learned})
-    )
+    write_model(path, StoredModel(tensors, {"method": METHOD, "estimator": settings, **learned}))
 
 
 def load(path: PathLike) -> SALR:
@@ -89,6 +90,8 @@ def load(path: PathLike) -> SALR:
         estimator = build_estimator(**description["estimator"])
         estimator.resolve_parts()
         estimator.size_, estimator.unit_ = description["size"], description["unit"]
+        estimator.features = estimator.features_  # so that a refit has their weights too
+        estimator.seen_ = stored.tensors["seen"].numpy()
         blocks = len(entries("cohort"))
         estimator.cohort_ = [stored.tensors[f"cohort.{i}"].numpy() for i in range(blocks)]
         estimator.distances_ = [clone(estimator.distance_) for _ in range(blocks)]

@@ -165,6 +165,28 @@ def test_one_identity_or_no_pair_across_cameras_is_an_error(people, message):
         small_salr().fit(*training(people=2)[:2], *people)
 
 
+def test_easy_slips_are_refused_instead_of_scored(model):
+    probes, gallery = unseen()
+    for arguments, message in [
+        ((probes[0], gallery), "a list of crops"),
+        ((["a.jpg"], gallery), "a list of crops"),
+        ((model.prepare(probes), gallery), "prepare_probes"),
+        ((probes, []), "no crops"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            model.scores(*arguments)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"weights": [0, 0]}, {"weights": [1]}, {"scales": 0.5}, {"forest": Forest(0)}, {"degree": 9}],
+    ids=str,
+)
+def test_settings_that_cannot_work_are_refused(settings):
+    with pytest.raises(UserError, match="Give"):
+        small_salr(**settings).fit(*training(people=4))
+
+
 def test_a_clone_is_unfitted_and_fitting_changes_no_setting(model):
     with pytest.raises(NotFittedError):
         clone(model).scores(*unseen())

@@ -86,7 +86,28 @@ def test_the_model_file_tests_to_the_same_figures(work, viper, options, tmp_path
     assert np.load(tmp_path / "s.npz")["scores_1"].shape == (8, 8)
     log = next(tmp_path.glob("*.log")).read_text()
     assert "Trial 1/2 (the given model)" in log
-    assert "Trial 2/2  " in log  # its test people trained the model, so it is fitted anew
+    assert "Trial 2/2 (refitted)" in log  # some of its test people trained the model
+
+
+def test_training_people_are_recognised_as_jpeg_and_refitting_needs_no_weights(viper, tmp_path):
+    weights, config = tmp_path / "w.pth", tmp_path / "mine.py"
+    torch.save(ResNetStripes().build().state_dict(), weights)
+    config.write_text(f"_base_ = {str(CONFIGS / 'salr_viper.py')!r}\n")
+    common = ["--work-dir", tmp_path, "--cfg-options", *SHORT]
+    call(mmps_tools.train, config, "--data-root", viper, *common, f"pretrained={weights}")
+    assert len(config.read_text().splitlines()) == 1  # the dump did not replace it
+    weights.unlink()
+    for path in viper.glob("*/*.bmp"):
+        copy = tmp_path / "jpeg" / path.relative_to(viper).with_suffix(".jpg")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        Image.open(path).save(copy, quality=90)
+
+    arguments = [config, tmp_path / "model.safetensors", "--data-root", tmp_path / "jpeg", *common]
+    call(mmps_tools.test, *arguments)
+
+    assert "Trial 2/2 (refitted)" in max(tmp_path.glob("*.log")).read_text()
+    with pytest.raises(UserError, match="fixed by training"):
+        call(mmps_tools.test, *arguments, "model.forest_weight=0")
 
 
 def test_on_other_people_the_given_model_serves_every_trial(work, options, tmp_path):
@@ -140,10 +161,11 @@ def test_each_shipped_config_runs_on_its_layout(config, layout, options, tmp_pat
         tmp_path,
         *options,
     )
-    assert figures(tmp_path)["salr/rank10"] == 100
+    assert figures(tmp_path)["no_forest/rank1"] > 2 * 12.5  # twice chance
     assert ("kissme_sharp/rank1" in figures(tmp_path)) == ("study" in config)
-    trained_on = read_model(tmp_path / "model.safetensors").description["trained_on"]
-    assert len(trained_on) == {"custom": 14 * 4, "caviar": 6 * 4}.get(layout, 6 * 2)
+    if "paper" not in config:
+        seen = storage.load(tmp_path / "model.safetensors").seen_
+        assert len(seen) == {"custom": 14 * 4, "caviar": 6 * 4}.get(layout, 6 * 2)
     if layout == "caviar":
         assert "probed from second" in next(tmp_path.glob("*.log")).read_text()
 

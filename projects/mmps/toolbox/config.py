@@ -9,6 +9,7 @@ from typing import Any
 from mmengine.config import Config, DictAction
 
 from mmps.errors import UserError
+from mmps.files import PathLike
 
 #: A config's variables are gone once it is read, so setting these at the top level would change
 #: nothing. Each is set instead wherever it is used.
@@ -57,6 +58,14 @@ def config_errors() -> Iterator[None]:
             raise
         place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}"
         raise UserError(f"Check the config and --cfg-options: {error} ({place})") from error
+
+
+def dump_config(cfg: Config, work_dir: PathLike) -> None:
+    """Keep the whole config beside its results. mmengine's dump can replace the config itself."""
+    source = Path(cfg.filename or "config.py")
+    target = Path(work_dir, source.name)
+    if target.resolve() != source.resolve():
+        cfg.dump(target)
 
 
 def set_everywhere(cfg: Config, key: str, value: Any) -> None:

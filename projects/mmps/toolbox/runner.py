@@ -14,6 +14,7 @@ from mmengine.utils import apply_to
 from mmps.errors import UserError
 from mmps.files import atomic_path
 from mmps.model_file import read_checkpoint, unmatched_weights
+from mmps.toolbox.config import dump_config
 
 # What mmengine says of its own workings, which no user can act on.
 _TOOLBOX_CHATTER = (
@@ -84,6 +85,9 @@ class SafeRunner(Runner):
         if fn_name == "before_save_checkpoint":
             kwargs["checkpoint"]["meta"]["schedule"] = self._schedule()
             _keep_plain_data(kwargs["checkpoint"])
+
+    def dump_config(self) -> None:
+        dump_config(self.cfg, self.work_dir)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)

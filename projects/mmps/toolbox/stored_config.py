@@ -42,6 +42,8 @@ def checked_config(stored: dict[str, Any], source: str) -> ConfigDict:
 def adopt_stored_model(cfg: Config, path: PathLike) -> None:
     """Make ``cfg`` describe the model in ``path``, whose weights suit no other settings."""
     description = read_model(path, RUNNERS.get(cfg.runner_type).method).description
+    if "model" not in description:  # the runner takes all from the file, and refuses changes
+        cfg.model = {}
     places = {"model": cfg, "pipeline": cfg.get("test_dataloader", {}).get("dataset")}
     stored = checked_config(
         {key: description[key] for key in places if key in description}, str(path)

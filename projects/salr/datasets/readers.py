@@ -45,7 +45,7 @@ def read_crop_folders(root: PathLike) -> list[CropFile]:
     for path in find_images(root) if root.is_dir() else []:
         camera, *below = path.relative_to(root).parts
         if below:
-            name = below[0] if len(below) > 1 else path.stem.partition("_")[0]
+            name = below[0] if len(below) > 1 else _prefix(path.stem)
             crops.append(CropFile(path, _person(name), camera))
     if len({crop.camera for crop in crops}) < 2:
         layout = (
@@ -73,6 +73,12 @@ def _subfolder(root: Path, name: str) -> Path | None:
 def _named(folder: Path, pattern: str) -> list[tuple[Path, re.Match[str]]]:
     paths = [p for p in find_images(folder) if p.parent == folder] if folder.is_dir() else []
     return [(p, match) for p in paths if (match := re.fullmatch(pattern, p.stem.lower()))]
+
+
+def _prefix(stem: str) -> str:
+    """Return 0042 for 0042_c1_7, and ann_lee for ann_lee_7."""
+    first = stem.partition("_")[0]
+    return first if re.search(r"\d", first) else stem.rpartition("_")[0] or stem
 
 
 def _person(name: str) -> str:

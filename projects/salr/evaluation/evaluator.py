@@ -1,5 +1,6 @@
 """The evaluator that runs a protocol's trials."""
 
+import copy
 import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -9,13 +10,12 @@ from typing import Any
 import numpy as np
 from mmengine.logging import print_log
 from mmpretrain.registry import EVALUATORS, MODELS
-from sklearn.base import clone
 
 from mmps.files import atomic_path
 from salr.estimator import SALR
 from salr.evaluation.cmc import cmc
 from salr.evaluation.trials import Crop, Protocol, Split, Trials
-from salr.pyramid import digest
+from salr.fingerprints import any_seen
 
 _PLOTTED_PEOPLE = 100
 
@@ -55,12 +55,12 @@ class SALREvaluator:
             self.baselines[name] = (estimator, replace(self.protocol, **changes))
 
     def run(
-        self, estimator: SALR, crops: list[Crop], seen: set[str] | None = None, cache: Any = None
+        self, estimator: SALR, crops: list[Crop], is_fitted: bool = False, cache: Any = None
     ) -> Outcome:
         """Run every trial.
 
-        With ``seen``, the digests of the crops that ``estimator`` was fitted on, it is used as it
-        is in each trial that tests none of them. Its settings are fitted anew in the others.
+        If ``is_fitted``, the estimator is used as it is in each trial whose test people it has
+        no crop of. Its settings are fitted anew in the others.
         """
         trials, cache = Trials(crops, self.protocol), {} if cache is None else cache
         rivals: list[tuple[str, SALR, Trials, dict]] = [
@@ -75,8 +75,10 @@ class SALREvaluator:
             _log(f"Left out {trials.left_out} people who lack a probe or a gallery crop.")
         for number in range(len(trials)):
             training, test = trials[number]
-            model = estimator
-            if seen is None or not seen.isdisjoint(fingerprints(crops, test.probe_people)):
+            model, tested = estimator, set(test.probe_people)
+            if not is_fitted or any_seen(
+                [c.pixels for c in crops if c.person in tested], model.seen_
+            ):
                 model = fitted(estimator, training, cache)
             # Sharp crops come back in other trials, but shrunken ones would only fill the cache.
             probes = model.prepare_probes(
@@ -99,9 +101,10 @@ class SALREvaluator:
                 sdfs = model.sdfs(probes[few], gallery[few]).mean(axis=2)
                 same = np.array(test.probe_people[few])[:, None] == test.gallery_people[few]
                 first = (model, sdfs.reshape(same.size, -1), same.ravel())
+            origin = " (the given model)" if model is estimator else " (refitted)" * is_fitted
             left = (time.monotonic() - start) / (number + 1) * (len(trials) - number - 1)
             _log(
-                f"Trial {number + 1}/{len(trials)}{' (the given model)' * (model is estimator)}  "
+                f"Trial {number + 1}/{len(trials)}{origin}  "
                 f"rank-1: {curves['salr'][-1][0]:.1f}  eta: {timedelta(seconds=round(left))}"
             )
         if self.out_file:
@@ -111,13 +114,7 @@ class SALREvaluator:
 
 
 def fitted(estimator: SALR, split: Split, cache: Any) -> SALR:
-    return clone(estimator).fit(**vars(split), cache=cache)
-
-
-def fingerprints(crops: list[Crop], people: list[str]) -> list[str]:
-    """Return the digests of all crops of ``people``, which survive renaming and renumbering."""
-    wanted = set(people)
-    return [digest(crop.pixels) for crop in crops if crop.person in wanted]
+    return copy.copy(estimator).fit(**vars(split), cache=cache)
 
 
 def _cmc(scores: np.ndarray, test: Split) -> np.ndarray:

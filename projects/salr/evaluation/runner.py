@@ -1,7 +1,6 @@
 """Runs a SALR config. mmengine's Runner cannot train without an optimizer."""
 
 import time
-from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.logging import MMLogger
@@ -11,11 +10,11 @@ from mmpretrain.registry import DATASETS, EVALUATORS, MODELS, RUNNERS
 from mmps.errors import UserError
 from mmps.files import writable_folder
 from mmps.images import read_image
-from mmps.model_file import read_model
+from mmps.toolbox.config import dump_config
 from mmps.work_dir import MODEL_FILE, set_results_aside, write_metrics
 from salr import storage
 from salr.evaluation.cmc import RANKS, figures
-from salr.evaluation.evaluator import Outcome, fingerprints, fitted
+from salr.evaluation.evaluator import Outcome, fitted
 from salr.evaluation.plots import plot_cmc, plot_sdfs
 from salr.evaluation.trials import Crop, Trials
 
@@ -35,7 +34,6 @@ class SALRRunner:
         self.cfg = cfg
         self.work_dir = writable_folder(cfg.work_dir)
         with DefaultScope.overwrite_default_scope("mmpretrain"):
-            self.estimator = MODELS.build(cfg.model)
             self.evaluator = EVALUATORS.build(cfg.test_evaluator)
             dataset = DATASETS.build(cfg.dataset)
         self.crops = [
@@ -52,23 +50,25 @@ class SALRRunner:
 
     def train(self) -> dict[str, float]:
         cache: dict = {}
-        outcome = self.evaluator.run(self.estimator, self.crops, cache=cache)
-        model, training = outcome.model, self.trials[0][0]
+        with DefaultScope.overwrite_default_scope("mmpretrain"):
+            estimator = MODELS.build(self.cfg.model)
+        outcome = self.evaluator.run(estimator, self.crops, cache=cache)
+        model = outcome.model
         if self.cfg.get("export_everyone"):
-            training = self.trials.everyone()
-            model = fitted(model, training, cache)
+            model = fitted(model, self.trials.everyone(), cache)
         set_results_aside(self.work_dir, self.logger)
         path = self.work_dir / MODEL_FILE
-        storage.save(model, path, trained_on=fingerprints(self.crops, training.probe_people))
-        self.cfg.dump(self.work_dir / Path(self.cfg.filename or "config.py").name)
+        storage.save(model, path)
+        dump_config(self.cfg, self.work_dir)
         self.logger.info(f"Model: {path}")
         return self._report(outcome)
 
     def test(self) -> dict[str, float]:
-        path = self.cfg.load_from
-        seen = set(read_model(path).description.get("trained_on", ()))
-        # A model saved from Python does not say whom it has seen, so every trial refits it.
-        return self._report(self.evaluator.run(storage.load(path), self.crops, seen or None))
+        if self.cfg.model:
+            raise UserError(
+                "A SALR model's settings are fixed by training. Leave out model.* options."
+            )
+        return self._report(self.evaluator.run(storage.load(self.cfg.load_from), self.crops, True))
 
     def _report(self, outcome: Outcome) -> dict[str, float]:
         flat = figures(outcome.curves)
@@ -78,8 +78,12 @@ class SALRRunner:
                 for key in (f"{name}/rank{rank}" for rank in RANKS)
             ]
             self.logger.info(f"{name:<14}{'   '.join(cells)}")
-        write_metrics(self.work_dir, flat, bool(self.evaluator.protocol.holdout), self.logger)
-        plot_cmc(self.work_dir / "cmc.png", outcome.curves)
-        plot_sdfs(self.work_dir / "sdf.png", outcome.model.scales, outcome.sdfs, outcome.same)
-        self.logger.info(f"Plots: {self.work_dir / 'cmc.png'} and {self.work_dir / 'sdf.png'}")
+        is_holdout = bool(self.evaluator.protocol.holdout)
+        write_metrics(self.work_dir, flat, is_holdout, self.logger)
+        cmc, sdf = (
+            self.work_dir / f"{'holdout_' * is_holdout}{name}.png" for name in ("cmc", "sdf")
+        )
+        plot_cmc(cmc, outcome.curves)
+        plot_sdfs(sdf, outcome.model.scales, outcome.sdfs, outcome.same)
+        self.logger.info(f"Plots: {cmc} and {sdf}")
         return flat

@@ -40,7 +40,8 @@ class Protocol:
         shrink_training: Shrink the training crops too. Otherwise they stay sharp.
         one_crop_each: Keep one crop of each person on each side. A test gallery always does.
         holdout: Tune, by testing on this share of the people whom no trial tests.
-        reserved: The (test_people, trials) that a holdout avoids, if not this protocol's own.
+        reserved: The (test_people, trials) that a holdout avoids, at seed 0. None is this
+            protocol's people in five trials.
     """
 
     test_people: float
@@ -56,8 +57,16 @@ class Protocol:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.trials < 1 or not 0 <= self.holdout < 1:
-            raise UserError("Give 1 trial or more, and a holdout below 1, such as 0.4.")
+        if self.trials < 1 or self.seed < 0 or not 0 <= self.holdout < 1:
+            raise UserError("Give 1 trial or more, a seed from 0 up, and a holdout below 1.")
+        for name, length in (("size", 2), ("gallery_range", 2), ("probe_choices", None)):
+            value = getattr(self, name)
+            if value is not None and (
+                np.shape(value) != (length or np.size(value),) or min(value) <= 0
+            ):
+                raise UserError(
+                    f"{name} is {value}. Give a list of {length or 'some'} numbers above 0."
+                )
 
 
 class Trials:
@@ -74,11 +83,12 @@ class Trials:
         self.left_out = len(self._crops) - len(self.people)
         self._tested = protocol.test_people
         if protocol.holdout:
-            count, trials = protocol.reserved or (protocol.test_people, protocol.trials)
-            tested = {person for n in range(trials) for person in self._divide(count, n)[1]}
+            # Not this run's trials and seed: changing those to tune must not free test people.
+            count, trials = protocol.reserved or (protocol.test_people, Protocol.trials)
+            tested = {p for n in range(trials) for p in self._divide(count, n, Protocol.seed)[1]}
             self.people = [person for person in self.people if person not in tested]
             self._tested = protocol.holdout
-        self._divide(self._tested, 0)
+        self._divide(self._tested, 0, protocol.seed)
 
     def __len__(self) -> int:
         return self.protocol.trials
@@ -87,13 +97,13 @@ class Trials:
         """Return a trial's training split and test split."""
         if trial >= len(self):
             raise IndexError(trial)
-        training, test = self._divide(self._tested, trial)
+        training, test = self._divide(self._tested, trial, self.protocol.seed)
         return self._split(training, trial, False), self._split(test, trial, True)
 
     def everyone(self) -> Split:
         return self._split(self.people, 0, False)
 
-    def _divide(self, tested: float, trial: int) -> tuple[list[str], list[str]]:
+    def _divide(self, tested: float, trial: int, seed: int) -> tuple[list[str], list[str]]:
         total = len(self.people)
         count = int(tested) if tested >= 1 else round(tested * total)
         if min(count, total - count) < 2:
@@ -103,7 +113,7 @@ class Trials:
                 f"{max(count, 2)} and train on 2. Add people, or set "
                 "test_evaluator.protocol.test_people."
             )
-        order = np.random.default_rng([self.protocol.seed, trial]).permutation(total)
+        order = np.random.default_rng([seed, trial]).permutation(total)
         training, test = (
             [self.people[i] for i in sorted(p)] for p in (order[count:], order[:count])
         )

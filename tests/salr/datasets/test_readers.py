@@ -33,6 +33,15 @@ def test_own_people_are_named_by_folder_or_by_prefix(tmp_path):
     assert read(read_crop_folders, tmp_path, *names) == people
 
 
+def test_names_with_underscores_stay_apart(tmp_path):
+    names = ["a/john_doe_1.jpg", "a/john_smith_1.jpg", "b/0042_c1s1_07.jpg"]
+    assert [p for p, _ in read(read_crop_folders, tmp_path, *names)] == [
+        "john_doe",
+        "john_smith",
+        "42",
+    ]
+
+
 @pytest.mark.parametrize("reader", [read_viper, read_prid450s, read_caviar, read_crop_folders])
 def test_a_missing_root_shows_the_layout(tmp_path, reader):
     with pytest.raises(UserError, match=r"(?s)is expected in .*/.*does not exist"):

@@ -40,7 +40,12 @@ def test_mlr_trials_shrink_the_queries_of_half_the_people():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"test_people": 100}, {"test_people": 0.5, "reserved": (100, 5)}]
+    "settings",
+    [
+        {"test_people": 100},
+        {"test_people": 100, "trials": 1, "seed": 3},
+        {"test_people": 0.5, "reserved": (100, 5)},
+    ],
 )
 def test_a_holdout_touches_nobody_whom_a_trial_tests(settings):
     tested = {p for _, test in Trials(crops(632), Protocol(100)) for p in test.probe_people}
