@@ -35,7 +35,11 @@ class Euclidean(BaseEstimator):
             self.means_[:] = self.means_.mean(axis=0)
         centred = np.concatenate([self._centred(rows, side) for side, rows in enumerate(sides)])
         count = min(self.components, *centred.shape)
-        axes = randomized_svd(centred, count, n_iter=2, random_state=seed)[2]
+        # Without a normaliser, which two iterations do not get by default, float32 loses the
+        # smaller axes to rounding.
+        axes = randomized_svd(
+            centred, count, n_iter=2, power_iteration_normalizer="LU", random_state=seed
+        )[2]
         self.axes_ = np.ascontiguousarray(axes.T)
         return self
 

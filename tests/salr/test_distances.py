@@ -50,6 +50,14 @@ def test_euclidean_is_l2_after_scikit_learns_pca(pairs):
     np.testing.assert_allclose(distances(fit(Euclidean(3), *pairs), *pairs), expected, atol=1e-3)
 
 
+def test_small_axes_survive_beside_large_ones():
+    spreads = np.r_[1000, np.ones(9), np.full(50, 0.01)]
+    sides = [RNG.normal(size=(200, 1, 1, 60)) * spreads for _ in range(2)]
+    turn = np.linalg.qr(RNG.normal(size=(60, 60)))[0]
+    axes = Euclidean(10).fit_reduction(*(side @ turn for side in sides), 0).axes_
+    assert np.linalg.norm(turn[:10] @ axes, axis=1).min() > 0.99
+
+
 def test_kissme_is_the_difference_of_two_inverse_covariances(pairs):
     same, different = literal_covariances(*pairs, range(60), range(60))
     matrix = np.linalg.inv(same) - np.linalg.inv(different)
