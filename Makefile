@@ -15,6 +15,7 @@ demo: install
 	$(BIN)/python tools/draw.py $(DEMO)/data
 	$(BIN)/python tools/train.py configs/sipn_demo.py --data-root $(DEMO)/data --work-dir $(DEMO)
 	$(BIN)/python tools/search.py $(DEMO)/model.safetensors $(DEMO)/data/query.jpg \
+		--box $$(cat $(DEMO)/data/query_box.txt) \
 		--gallery $(DEMO)/data/frames/c1s2_* --out-dir $(DEMO)/search
 
 test: install

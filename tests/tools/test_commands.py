@@ -51,11 +51,10 @@ def test_the_exported_model_scores_the_same_and_its_predictions_do_too(trained, 
     np.testing.assert_allclose(found.embeddings, predictions.det_embedding[scored], atol=1e-5)
 
 
-def test_search_needs_no_box_for_one_person_and_prints_its_files(
-    model_file, drawn, tmp_path, capsys
-):
+def test_search_writes_its_hits_and_says_where(model_file, drawn, tmp_path, capsys):
     gallery = sorted(drawn.glob("frames/c1s2_*"))
     options = ["--gallery", *gallery, "--out-dir", tmp_path, "--top-k", 3]
+    options += ["--box", *(drawn / "query_box.txt").read_text().split()]
     call(mmps_tools.search, model_file, drawn / "query.jpg", *options)
     assert len(json.loads((tmp_path / "hits.json").read_text())) == 3
     assert str(tmp_path / "hits.png") in capsys.readouterr().out

@@ -9,7 +9,6 @@ from mmps.errors import UserError
 from mmps.files import PathLike, writable_folder
 from sipn.datasets.drawing import Look, draw_scene, make_looks
 
-QUERY_IMAGE = "query.jpg"
 _MARKER = "drawn.txt"
 _PEOPLE_IN_A_FRAME = (2, 5)
 _PASSER_BY = -2  # PRW's id for someone unlabelled
@@ -20,7 +19,7 @@ def write_drawn_dataset(
 ) -> None:
     """Draw a dataset into ``root``. No test person wears a training person's outfit.
 
-    ``query.jpg`` is one more frame, with one test person in it, to search for.
+    ``query.jpg`` is one more frame, with a test person to search for at ``query_box.txt``.
     """
     root = Path(root)
     if min(train_frames, test_frames) < 4 or seed < 0:
@@ -41,7 +40,9 @@ def write_drawn_dataset(
     queries = [line for lines in sightings.values() if len(lines) > 1 for line in lines[:2]]
     (root / "query_info.txt").write_text("".join(queries))
     most_seen = max(sightings, key=lambda person: len(sightings[person]))
-    draw_scene([looks[most_seen]], rng)[0].save(root / QUERY_IMAGE, quality=92)
+    frame, (box,) = draw_scene([looks[most_seen]], rng)
+    frame.save(root / "query.jpg", quality=92)
+    (root / "query_box.txt").write_text(" ".join(f"{corner:g}" for corner in box) + "\n")
 
 
 def _write_split(

@@ -9,6 +9,7 @@ from PIL import Image
 
 from mmps.errors import UserError
 from mmps.model_file import StoredModel, read_model, write_model
+from sipn.datasets.drawing import draw_scene, make_looks
 from sipn.datasets.prw import read_prw
 from sipn.evaluation.scoring import box_iou
 from sipn.search import PersonSearchInferencer
@@ -113,6 +114,14 @@ def test_a_folder_of_odd_files_is_searched_and_its_bad_ones_named(search, asked,
 def test_an_empty_or_outside_box_gives_the_images_size(search, scenes, box):
     with pytest.raises(UserError, match="which is 256x192"):
         search(scenes[0].path, scenes[1].path, box)
+
+
+def test_a_frame_with_one_person_needs_no_box(search, scenes):
+    rng = np.random.default_rng(0)
+    frames = (np.array(draw_scene([look], rng)[0])[..., ::-1] for look in make_looks(20, rng))
+    frame = next(frame for frame in frames if len(search.detect(frame)) == 1)
+    (box,) = search.detect(frame).boxes
+    assert search(frame, scenes[0].path) == search(frame, scenes[0].path, box) != []
 
 
 def test_several_people_and_no_box_give_a_picture_to_choose_from(search, scenes, tmp_path):
