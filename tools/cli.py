@@ -11,7 +11,13 @@ from mmps.errors import UserError
 VERBS = {
     "train": "train a model, export it and score it",
     "test": "score a model on a config's test set",
-    "search": "find a person in images and folders",
+    "evaluate": "score saved predictions under any protocol",
+    "convert": "turn your own annotations into a dataset",
+    "check": "describe a dataset, and look for faults in it",
+    "index": "find and store everyone in videos and images",
+    "search": "find a person in images, videos and indexes",
+    "export": "write a model as ONNX",
+    "doctor": "describe the installed stack, and how to mend it",
     "draw": "draw a dataset of scenes from a seed",
 }
 
@@ -32,7 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="mmps",
         description="Find a person in uncropped camera frames.",
-        epilog="verbs:\n" + "\n".join(f"  {verb:<8}{about}" for verb, about in VERBS.items()),
+        epilog="verbs:\n" + "\n".join(f"  {verb:<10}{about}" for verb, about in VERBS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=__version__)

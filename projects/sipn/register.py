@@ -1,24 +1,15 @@
 """Import this module to add SIPN's parts to mmdet's registries."""
 
 import importlib
+import pkgutil
 
 from mmps import toolbox
 
 toolbox.install("mmdet")
 
-for _module in (
-    "datasets.dataset",
-    "datasets.transforms",
-    "engine.person_table",
-    "engine.runner",
-    "evaluation.metric",
-    "models.densenet",
-    "models.oim_head",
-    "models.person_search",
-    "models.proposal_head",
-    "models.pst_extractor",
-    "models.reid_head",
-    "models.single_pass",
-):
+for _package in map(importlib.import_module, ("sipn.engine", "sipn.models")):
+    for _part in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
+        importlib.import_module(_part.name)
+for _module in ("datasets.dataset", "datasets.transforms", "evaluation.metric"):
     importlib.import_module(f"sipn.{_module}")
 importlib.import_module("mmps.toolbox.assigner")
