@@ -1,0 +1,192 @@
+"""Decoding video. Every tool reads through here, so all agree on pixels, numbers and times.
+
+Frames are numbered from 0 in the order shown. A time is in seconds from the video's start, as a
+player shows it, and comes from the frame's own timestamp.
+"""
+
+import itertools
+import logging
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from mmps.errors import UserError
+from mmps.files import PathLike
+from mmps.images import MAX_PIXELS
+
+VIDEO_SUFFIXES = (
+    *(".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mkv"),
+    *(".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"),
+)
+# FFmpeg goes by content, and would otherwise follow a playlist to other files or the network.
+_FORMATS = "asf,avi,dhav,flv,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg"
+_UNTIMED = ("avi", "h264", "hevc")  # these say when a frame is decoded at most, not when shown
+_RESTARTING = ("dhav", "flv", "mpeg", "mpegts")  # the clock may start again within a file
+_SAME_TIME = 1e-6
+_SHORTFALL = 5  # seconds by which a whole video's sound or last frame may outlast its timestamps
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A decoded frame. It is converted only if ``pixels`` is called, so skipping one is cheap."""
+
+    index: int
+    time: float
+    _decoded: av.VideoFrame
+    _display: np.ndarray
+
+    def pixels(self) -> np.ndarray:
+        """Return the frame upright, as (H, W, 3) uint8 in BGR order."""
+        pixels, ((a, b), (c, d)) = self._decoded.to_ndarray(format="bgr24"), self._display
+        if abs(b) > abs(a):
+            pixels, a, d = pixels.swapaxes(0, 1), c, b
+        return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
+
+
+def is_video(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in VIDEO_SUFFIXES
+
+
+def duration(path: PathLike) -> float | None:
+    """Return the seconds that a video says it lasts, if it says."""
+    with _opened(path) as container:
+        return _stated_duration(container)
+
+
+def read_frames(path: PathLike, after: tuple[int, float] | None = None) -> Iterator[Frame]:
+    """Yield a video's frames. A damaged part is named and skipped.
+
+    Args:
+        after: The index and time of a frame, to continue from the next without decoding all
+            that came before.
+    """
+    index, reached = after or (-1, -np.inf)
+    for frame in _frames(path, max(reached, 0)):
+        if after is None or frame.time > reached + _SAME_TIME:
+            index += 1
+            yield Frame(index, frame.time, frame._decoded, frame._display)
+
+
+def frame_at(path: PathLike, time: float) -> np.ndarray:
+    """Return the upright BGR frame that is on screen at ``time``."""
+    if not 0 <= time < np.inf:
+        raise UserError(f"The time is {time:g}. Give seconds from the start of {path}.")
+    shown = None
+    for frame in _frames(path, time):
+        if frame.time > time + 5e-4:  # times are shown, and typed, in whole milliseconds
+            return (shown or frame).pixels()
+        shown = frame
+    assert shown is not None
+    if time > max(shown.time + 0.5, duration(path) or 0):
+        raise UserError(
+            f"{path} ends at {shown.time:.2f} s, before {time:g}. Give an earlier time."
+        )
+    return shown.pixels()
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[InputContainer]:
+    options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
+    try:
+        # An absolute path, so that a name with a colon in it is never taken for a protocol.
+        container = av.open(str(Path(path).absolute()), container_options=options)
+    except av.FFmpegError as error:
+        reason = error.strerror if isinstance(error, OSError) else "it is damaged, or is no video"
+        raise UserError(f"Cannot read the video {path}: {reason}.") from error
+    with container:
+        streams = container.streams.video
+        if not streams or streams[0].codec_context is None:
+            raise UserError(
+                f"Cannot read the video {path}: it holds no pictures that we can decode."
+            )
+        if streams[0].width * streams[0].height > MAX_PIXELS:
+            raise UserError(
+                f"Cannot read the video {path}: it has more than {MAX_PIXELS:,} pixels."
+            )
+        streams[0].thread_type = "AUTO"
+        yield container
+
+
+def _stated_duration(container: InputContainer) -> float | None:
+    return container.duration / av.time_base if container.duration else None
+
+
+def _frames(path: PathLike, start: float) -> Iterator[Frame]:
+    """Decode from the last key frame at or before ``start``. Indices count from there."""
+    with _opened(path) as container:
+        stream, untimed = container.streams.video[0], container.format.name in _UNTIMED
+        stamps: deque[int] = deque()
+        index, time, display, damaged = 0, 0.0, np.eye(2, dtype=np.int32), False
+        for packet in itertools.chain(_packets_from(container, start), [None]):
+            try:
+                decoded = stream.codec_context.decode(packet)
+            except av.FFmpegError:
+                if not damaged:
+                    logger.warning(f"{path} is damaged near {time:.1f} s. That part is skipped.")
+                damaged = True
+                continue
+            if untimed and packet is not None:
+                stamps.append(packet.pts or 0)
+            for frame in decoded:
+                if index == 0 and (matrix := frame.side_data.get("DISPLAYMATRIX")):
+                    display = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+                if (stamp := stamps.popleft() if stamps else frame.pts) is not None:
+                    time = _seconds(container, stamp)
+                yield Frame(index, time, frame, display)
+                index += 1
+        if index == 0:
+            raise UserError(f"Cannot read the video {path}: no frame of it decodes.")
+        stated = _stated_duration(container) or 0
+        if not damaged and container.format.name not in _RESTARTING and time < stated - _SHORTFALL:
+            logger.warning(f"{path} is cut short: it ends at {time:.1f} of its {stated:.1f} s.")
+
+
+def _seconds(container: InputContainer, stamp: int) -> float:
+    origin = 0 if container.format.name in _UNTIMED else (container.start_time or 0) / av.time_base
+    return max(round(float(stamp * (container.streams.video[0].time_base or 0)) - origin, 6), 0.0)
+
+
+def _packets_from(container: InputContainer, start: float) -> Iterator[av.Packet]:
+    """Skip, without decoding, to the last key frame at or before ``start``."""
+    stream = container.streams.video[0]
+    if start > 0 and container.format.name.partition(",")[0] in ("mov", "matroska"):
+        # A second early, because some files list key frames by when they are decoded.
+        container.seek(max(int((start - 1) * av.time_base), 0) + (container.start_time or 0))
+    packets, held = _packets(container, stream), []
+    for packet in packets if start > 0 else ():
+        if _seconds(container, packet.pts or 0) > start:
+            held.append(packet)
+            break
+        if packet.is_keyframe:
+            held.clear()
+        held.append(packet)
+    return itertools.chain(held, packets)
+
+
+def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    """Yield packets up to the end or the first unreadable byte, on a clock that never restarts."""
+    name, shift, clock, last = container.format.name, 0, 0, None
+    step = round(1 / ((stream.guessed_rate or 25) * (stream.time_base or 1)))
+    try:
+        for packet in container.demux(stream):
+            if not packet.size:
+                continue
+            if name in _UNTIMED:
+                packet.pts = clock if packet.dts is None or name != "avi" else packet.dts
+            elif name in _RESTARTING and packet.dts is not None and packet.pts is not None:
+                if last is not None and packet.dts < last:
+                    shift = clock - packet.dts
+                last = packet.dts
+                clock, packet.pts = packet.dts + shift, packet.pts + shift
+            clock += packet.duration or step
+            yield packet
+    except av.FFmpegError:
+        logger.warning(f"{container.name} has a damaged end, which is skipped.")

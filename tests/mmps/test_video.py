@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+from mmps.errors import UserError
+from mmps.video import frame_at, read_frames
+from tests.videos import write_video
+
+COUNT = 60
+STEADY = np.arange(COUNT) / 10
+VARIABLE = np.cumsum([0, *np.random.default_rng(0).choice([0.02, 0.04, 0.3], COUNT - 1)])
+
+
+def numbered(number):
+    """A frame that shows its number in binary, over a red lower left corner."""
+    frame = np.zeros((48, 64, 3), np.uint8)
+    frame[:24] = np.repeat(number >> np.arange(8) & 1, 8)[:, None] * 255
+    frame[32:, :16, 2] = 255
+    return frame
+
+
+def number_of(pixels):
+    assert pixels.shape == (48, 64, 3)
+    assert pixels[40, 8, 2] > 200 > pixels[40, 8, 0]
+    return int((pixels[12, 4::8, 1] > 127) @ (1 << np.arange(8)))
+
+
+def write(path, times=STEADY, **options):
+    return write_video(path, map(numbered, range(len(times))), times, **options)
+
+
+def assert_reads_as(path, times):
+    frames = [(frame.index, frame.time, number_of(frame.pixels())) for frame in read_frames(path)]
+    expected = [(n, time, n % COUNT) for n, time in enumerate(times)]
+    np.testing.assert_allclose(frames, expected, atol=1e-3)
+    for index, time, number in frames[::7] + frames[10:14] + frames[-1:]:
+        assert number_of(frame_at(path, time)) == number_of(frame_at(path, time + 0.015)) == number
+        rest = [(frame.index, frame.time) for frame in read_frames(path, (index, time))]
+        assert rest == [frame[:2] for frame in frames[index + 1 :]]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "flv"])
+def test_a_variable_frame_rate_gives_each_frames_own_time(tmp_path, suffix):
+    assert_reads_as(write(tmp_path / f"a.{suffix}", VARIABLE), VARIABLE)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.avi", "libx264"), ("a.avi", "mpeg4"), ("a.h264", "libx264")]
+)
+def test_formats_with_no_display_times_go_by_their_rate(tmp_path, name, codec):
+    assert_reads_as(write(tmp_path / name, codec=codec), STEADY)
+
+
+def test_time_counts_from_the_start_and_runs_on_where_the_clock_restarts(tmp_path):
+    (tmp_path / "joined.ts").write_bytes(write(tmp_path / "a.ts", STEADY + 500).read_bytes() * 2)
+    assert_reads_as(tmp_path / "joined.ts", np.arange(2 * COUNT) / 10)
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_phone_video_is_upright(tmp_path, rotation, mirrored):
+    path = write(tmp_path / "a.mp4", STEADY[:20], rotation=rotation, mirrored=mirrored)
+    assert_reads_as(path, STEADY[:20])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.mp4", {"movflags": "faststart"}), ("a.mkv", {}), ("a.ts", {})]
+)
+def test_the_frames_before_a_damaged_tail_are_read(tmp_path, name, options):
+    path = write(tmp_path / name, **options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    frames = list(read_frames(path))
+    assert 20 < len(frames) < COUNT
+    assert [number_of(frame.pixels()) for frame in frames[:20]] == list(range(20))
+
+
+@pytest.mark.parametrize("content", [None, b"", b"text", b"ffconcat version 1.0\nfile b.mp4\n"])
+def test_what_is_no_video_is_named(tmp_path, content):
+    write(tmp_path / "b.mp4")
+    if content is not None:
+        (tmp_path / "a.mp4").write_bytes(content)
+    with pytest.raises(UserError, match=r"Cannot read the video .*a\.mp4"):
+        next(read_frames(tmp_path / "a.mp4"))
+
+
+def test_a_time_past_the_end_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"ends at 5\.90 s"):
+        frame_at(write(tmp_path / "a.mp4"), 60)
