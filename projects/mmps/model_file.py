@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,8 +66,17 @@ def write_model(path: PathLike, model: StoredModel) -> None:
 def read_model(path: PathLike, *methods: str) -> StoredModel:
     """Open a model file, or the model in one of our checkpoints, of one of ``methods`` if given."""
     checkpoint = read_checkpoint(path)
+    return StoredModel(checkpoint["state_dict"], _description(checkpoint["meta"], path, methods))
+
+
+def read_description(path: PathLike, *methods: str) -> dict[str, Any]:
+    """Return the description that ``read_model`` would, without reading the weights."""
+    return _description(_open(Path(path), weights=False)["meta"], path, methods)
+
+
+def _description(meta: dict[str, Any], path: PathLike, methods: tuple[str, ...]) -> dict[str, Any]:
     try:
-        description = json.loads(checkpoint["meta"][METADATA_KEY], object_hook=_unmarked)
+        description = json.loads(meta[METADATA_KEY], object_hook=_unmarked)
         is_newer = description["format_version"] > FORMAT_VERSION
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(
@@ -77,20 +87,25 @@ def read_model(path: PathLike, *methods: str) -> StoredModel:
         raise UserError(f"{path} was written by a newer mmps. Upgrade mmps to open it.")
     if methods and (method := description.get("method")) not in methods:
         raise UserError(f"{path} is a {method} model, and this needs a {' or '.join(methods)} one.")
-    return StoredModel(checkpoint["state_dict"], description)
+    return description
 
 
 def read_checkpoint(path: PathLike) -> dict[str, Any]:
     """Open any file of weights as a checkpoint: a dict with ``state_dict`` and ``meta``."""
-    path = Path(path)
+    return _open(Path(path), weights=True)
+
+
+def _open(path: Path, weights: bool) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"There is no file {path}. Give a .safetensors or .pth file of weights.")
     try:
         if path.suffix.lower() == ".safetensors":
             with safe_open(path, "pt") as file:
-                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                tensors = {name: file.get_tensor(name) for name in file.keys() if weights}  # noqa: SIM118
                 return {"state_dict": tensors, "meta": file.metadata() or {}}
-        loaded = torch.load(path, map_location="cpu", weights_only=True)
+        # Mapped tensors are never read unless they are used. Only the zip format can be mapped.
+        mapped = not weights and zipfile.is_zipfile(path)
+        loaded = torch.load(str(path), map_location="cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError as error:
         raise UserError(
             f"{path} was not opened: it is not a file of tensors and plain data, and anything "

@@ -7,7 +7,13 @@ from safetensors.torch import save_file
 
 from mmps.errors import UserError
 from mmps.files import atomic_path
-from mmps.model_file import StoredModel, read_model, write_model
+from mmps.model_file import (
+    StoredModel,
+    encode_description,
+    read_description,
+    read_model,
+    write_model,
+)
 
 
 class Payload:
@@ -26,10 +32,22 @@ def test_shared_and_channels_last_tensors_survive(tmp_path):
     assert stored.description == {"x": [1], "format_version": 1}
 
 
-def test_a_pickle_payload_is_not_run(tmp_path):
+def test_the_description_alone_is_read_from_either_kind_of_file(tmp_path):
+    tensors, description = {"a": torch.ones(2)}, {"method": "sipn", "size": (1, 2)}
+    write_model(tmp_path / "m.safetensors", StoredModel(tensors, description))
+    meta = {"mmps": encode_description(description)}
+    torch.save({"state_dict": tensors, "meta": meta}, tmp_path / "m.pth")
+    for path in tmp_path.iterdir():
+        assert read_description(path, "sipn") == description | {"format_version": 1}
+        with pytest.raises(UserError, match="needs a salr one"):
+            read_description(path, "salr")
+
+
+@pytest.mark.parametrize("read", [read_model, read_description])
+def test_a_pickle_payload_is_not_run(tmp_path, read):
     torch.save({"state_dict": {}, "meta": Payload(tmp_path / "ran")}, tmp_path / "m.pth")
     with pytest.raises(UserError, match="could run code"):
-        read_model(tmp_path / "m.pth")
+        read(tmp_path / "m.pth")
     assert not (tmp_path / "ran").exists()
 
 
