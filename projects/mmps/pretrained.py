@@ -1,5 +1,6 @@
 """Pretrained weights, from a local file or a Hugging Face repository."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -8,9 +9,16 @@ from mmps.errors import UserError
 from mmps.model_file import read_checkpoint, unmatched_weights
 
 
-def load_pretrained(module: torch.nn.Module, source: str) -> None:
-    """Fill all of ``module`` from ``source``, which may hold more. Anything less is an error."""
-    tensors = read_checkpoint(_local_file(source))["state_dict"]
+def load_pretrained(
+    module: torch.nn.Module, source: str, spelling: Callable[[str], str] = str
+) -> None:
+    """Fill all of ``module`` from ``source``, which may hold more. Anything less is an error.
+
+    Two names match if ``spelling`` makes them equal.
+    """
+    stored = read_checkpoint(_local_file(source))["state_dict"]
+    own = {spelling(name): name for name in module.state_dict()}
+    tensors = {own[spelling(name)]: stored[name] for name in stored if spelling(name) in own}
     if unmatched := unmatched_weights(module, tensors):
         raise UserError(
             f"The pretrained weights {source} do not fit {type(module).__name__}: "

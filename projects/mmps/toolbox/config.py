@@ -1,5 +1,6 @@
 """Reading a config, with the command line's changes applied where they take effect."""
 
+import importlib.util
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,18 +14,41 @@ from mmps.files import PathLike
 
 #: A config's variables are gone once it is read, so setting these at the top level would change
 #: nothing. Each is set instead wherever it is used.
-_SHARED_KEYS = ("data_root", "pretrained", "frozen_norm", "frozen_stages")
+_SHARED_KEYS = ("data_root", "pretrained", "frozen_norm", "frozen_stages", "num_classes")
+
+_stock_base_path = Config._get_cfg_path
 
 
-def read_config(path: Path) -> Config:
+def _base_path(base: str, filename: str) -> tuple[str, str | None]:
+    """Find ``mmps::NAME`` among our configs. mmengine knows only its own family's packages."""
+    if not base.startswith("mmps::"):
+        return _stock_base_path(base, filename)
+    return str(package_folder("mmps_configs") / base.removeprefix("mmps::")), None
+
+
+Config._get_cfg_path = staticmethod(_base_path)
+
+
+def package_folder(name: str) -> Path:
+    """Find an installed package without importing it."""
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None:
+        raise UserError(f'{name} is missing. In the mmps checkout, run: pip install ".[toolbox]"')
+    return Path(spec.origin).parent
+
+
+def read_config(path: Path, import_parts: bool = True) -> Config:
     if not path.is_file():
         raise UserError(f"There is no config {path}. The shipped ones are in configs/.")
     try:
-        cfg = Config.fromfile(path)
+        # mmengine prints a config six times a run, and formatting takes longer than a short run.
+        cfg = Config.fromfile(path, import_custom_modules=import_parts, format_python_code=False)
     except UserError:
         raise
     except Exception as error:  # a config is code, and can raise anything
-        raise UserError(f"Cannot read the config {path}: {error}") from error
+        clash = "Duplicate key" in str(error)
+        hint = ". To take only the model of an mmdet config, use stock_detector." if clash else ""
+        raise UserError(f"Cannot read the config {path}: {error}{hint}") from error
     if not {"model", "runner_type"} <= cfg.keys():
         raise UserError(f"{path} sets no model or no runner_type. Give a whole mmps config.")
     return cfg

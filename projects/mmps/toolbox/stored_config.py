@@ -13,12 +13,13 @@ from mmengine.registry import MODELS, RUNNERS, TASK_UTILS, TRANSFORMS, WEIGHT_IN
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.model_file import read_model
+from mmps.model_file import read_description
 from mmps.toolbox.config import nested_dicts
 
 _SCOPES = ("mmengine", "mmdet", "mmpretrain")
 _UNREGISTERED_OPS = {"nms", "soft_nms", "RoIAlign", "RoIPool"}
 _EVALUATE_ARGUMENTS = {"CameraMotionCompensation", "torchvision"}
+_FETCH_AS_BUILT = {"TIMMBackbone", "TimmClassifier", "HuggingFaceClassifier", "BertModel"}
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def checked_config(stored: dict[str, Any], source: str) -> ConfigDict:
 
 def adopt_stored_model(cfg: Config, path: PathLike) -> None:
     """Make ``cfg`` describe the model in ``path``, whose weights suit no other settings."""
-    description = read_model(path, RUNNERS.get(cfg.runner_type).method).description
+    description = read_description(path, RUNNERS.get(cfg.runner_type).method)
     if "model" not in description:  # the runner takes all from the file, and refuses changes
         cfg.model = {}
     places = {"model": cfg, "pipeline": cfg.get("test_dataloader", {}).get("dataset")}
@@ -60,7 +61,7 @@ def adopt_stored_model(cfg: Config, path: PathLike) -> None:
 def _registered_names(registry: Registry) -> Iterator[str]:
     if registry.scope in _SCOPES:
         for name in registry.module_dict:
-            if name.partition("/")[0] not in _EVALUATE_ARGUMENTS:
+            if name.partition("/")[0] not in _EVALUATE_ARGUMENTS | _FETCH_AS_BUILT:
                 yield from (name, f"{registry.scope}.{name}")
     for child in registry.children.values():
         yield from _registered_names(child)

@@ -7,9 +7,12 @@ import torch
 from mmcv.transforms import BaseTransform
 from mmdet.datasets.transforms import PackDetInputs
 from mmdet.registry import TRANSFORMS
+from mmdet.structures.bbox import get_box_tensor
 
 from mmps.errors import UserError
 from mmps.images import read_image
+
+_GREY = 114  # what stock transforms pad with
 
 
 @TRANSFORMS.register_module()
@@ -26,6 +29,26 @@ class LoadScene(BaseTransform):
                 f"{results['img_path']} is {width}x{height}, but is annotated as "
                 f"{annotated[0]}x{annotated[1]}. Use the images that were annotated."
             )
+        return results
+
+
+@TRANSFORMS.register_module()
+class HideIgnoredRegions(BaseTransform):
+    """Paint crowds and other ignored regions grey, except for the true boxes in them.
+
+    Most stock detectors would learn the people there as background, whatever their assigner.
+    """
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        ignored = results["gt_ignore_flags"].astype(bool)
+        if not ignored.any():
+            return results
+        corners = np.asarray(get_box_tensor(results["gt_bboxes"])).round().astype(int).clip(min=0)
+        hidden = np.zeros(results["img"].shape[:2], bool)
+        for boxes, hide in ((corners[ignored], True), (corners[~ignored], False)):
+            for x1, y1, x2, y2 in boxes:
+                hidden[y1:y2, x1:x2] = hide
+        results["img"] = np.where(hidden[..., None], np.uint8(_GREY), results["img"])
         return results
 
 

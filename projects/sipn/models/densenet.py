@@ -6,17 +6,16 @@ from collections.abc import Sequence
 import torch
 import torchvision
 from mmdet.registry import MODELS
-from mmengine.model import BaseModule
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmps.errors import UserError
 from mmps.pretrained import load_pretrained
+from sipn.models.pretrained_part import PretrainedPart
 
 DENSENET_121 = (6, 12, 24, 16)
 
 
-class _DenseNetPart(BaseModule):
+class _DenseNetPart(PretrainedPart):
     """Some of torchvision's layers under their own names, so that ImageNet weights fit."""
 
     def __init__(
@@ -27,32 +26,13 @@ class _DenseNetPart(BaseModule):
         pretrained: str | None,
         frozen_norm: bool,
     ) -> None:
-        super().__init__()
-        if frozen_norm and pretrained is None:
-            raise UserError(
-                "A DenseNet with no pretrained weights has no statistics to freeze. "
-                "Set `pretrained`, or pass --cfg-options frozen_norm=False frozen_stages=-1."
-            )
         whole = torchvision.models.DenseNet(growth_rate, tuple(block_layers), 2 * growth_rate)
-        self.features = nn.Sequential(OrderedDict(list(whole.features.named_children())[layers]))
-        self.features.to(memory_format=torch.channels_last)
-        self.pretrained = pretrained
-        if frozen_norm:
-            for norm in self._norms():
-                norm.requires_grad_(False)
+        features = nn.Sequential(OrderedDict(list(whole.features.named_children())[layers]))
+        super().__init__(features, pretrained, frozen_norm)
 
     def init_weights(self) -> None:
         if self.pretrained is not None:
             load_pretrained(self, self.pretrained)
-
-    def train(self, mode: bool = True) -> "_DenseNetPart":
-        super().train(mode)
-        for norm in self._norms():
-            norm.train(mode and norm.weight.requires_grad)
-        return self
-
-    def _norms(self) -> list[_BatchNorm]:
-        return [module for module in self.modules() if isinstance(module, _BatchNorm)]
 
 
 @MODELS.register_module()

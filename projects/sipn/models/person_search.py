@@ -1,7 +1,9 @@
 """Detect, then embed: person search around any mmdet detector."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from mmdet.structures.bbox import get_box_tensor
 from torch import Tensor
 
 from mmps.errors import UserError
+from sipn.evaluation.predictions import MIN_SCORE
 
 
 @MODELS.register_module()
@@ -19,23 +22,43 @@ class PersonSearch(BaseDetector):
     """An unchanged detector, and a head that embeds its final boxes from the same features.
 
     Predictions gain ``pred_instances.embeddings``, and ``query_embeddings`` for the sample's
-    ``query_boxes``.
+    ``query_boxes``. People are class 0, as in COCO, and any other class is dropped.
 
     Args:
         detector: Any mmdet detector. Its data preprocessor becomes this model's.
         reid_head: A ``RoIReIDHead``.
         reid_features: The maps that the head reads: the ``neck``'s, which the detector uses
-            too, or the ``backbone``'s.
+            too, the ``backbone``'s, or those of a list of its modules, like ``backbone.layer2``.
+        freeze_detector: Train only the head, on a detector that ``load_from`` gives.
+        person_score: The detector's score from which a box counts as a person. Scores are
+            raised to the power that moves this one to 0.5, where search and the metric cut.
     """
 
-    def __init__(self, detector: dict, reid_head: dict, reid_features: str = "neck") -> None:
-        if reid_features not in ("neck", "backbone"):
-            raise UserError(f"reid_features is {reid_features!r}. Use neck or backbone.")
+    def __init__(
+        self,
+        detector: dict,
+        reid_head: dict,
+        reid_features: str | Sequence[str] = "neck",
+        freeze_detector: bool = False,
+        person_score: float = MIN_SCORE,
+    ) -> None:
+        if not 0 < person_score < 1:
+            raise UserError(f"person_score is {person_score}. Give a score between 0 and 1.")
         built = MODELS.build(detector)
         super().__init__(data_preprocessor=built.data_preprocessor)
         self.detector = built
         self.reid_head = MODELS.build(reid_head)
-        self.reid_features = reid_features
+        self.reid_features = _feature_sources(built, reid_features)
+        self.freeze_detector = freeze_detector
+        self.score_power = math.log(MIN_SCORE, person_score)
+        if freeze_detector:
+            built.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> "PersonSearch":
+        super().train(mode)
+        if self.freeze_detector:
+            self.detector.eval()
+        return self
 
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
         return self.detector.extract_feat(batch_inputs)
@@ -45,7 +68,11 @@ class PersonSearch(BaseDetector):
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict:
         with self._captured_features() as feats:
-            losses = self.detector.loss(batch_inputs, batch_data_samples)
+            if self.freeze_detector:
+                self.detector.extract_feat(batch_inputs)
+                losses = {}
+            else:
+                losses = self.detector.loss(batch_inputs, batch_data_samples)
         truths = [sample.gt_instances for sample in batch_data_samples]
         return losses | self.reid_head.loss(feats, truths)
 
@@ -54,6 +81,10 @@ class PersonSearch(BaseDetector):
     ) -> list[DetDataSample]:
         with self._captured_features() as feats:
             samples = self.detector.predict(batch_inputs, batch_data_samples, rescale=False)
+        for sample in samples:
+            people = sample.pred_instances[sample.pred_instances.labels == 0]
+            people.scores = people.scores**self.score_power
+            sample.pred_instances = people
         found = [get_box_tensor(sample.pred_instances.bboxes) for sample in samples]
         boxes = [
             torch.cat([detected, query_boxes(sample, detected)])
@@ -69,16 +100,36 @@ class PersonSearch(BaseDetector):
 
     @contextmanager
     def _captured_features(self) -> Iterator[list[Tensor]]:
-        """Collect the maps of the detector's own pass, so that the backbone runs once."""
+        """Collect the maps of the detector's own pass, so that the backbone runs once.
+
+        The list is filled as the block ends.
+        """
         feats: list[Tensor] = []
+        outputs: dict[str, Sequence[Tensor]] = dict.fromkeys(self.reid_features, ())
 
-        def capture(module: Any, inputs: Any, maps: tuple[Tensor, ...]) -> None:
-            feats[:] = maps
+        def capture(name: str, module: Any, inputs: Any, output: Any) -> None:
+            outputs[name] = [output] if torch.is_tensor(output) else output
 
-        from_neck = self.reid_features == "neck" and self.detector.with_neck
-        source = self.detector.neck if from_neck else self.detector.backbone
-        with source.register_forward_hook(capture):
+        with ExitStack() as hooks:
+            for name in outputs:
+                source = self.detector.get_submodule(name)
+                hooks.enter_context(source.register_forward_hook(partial(capture, name)))
             yield feats
+        feats.extend(level for maps in outputs.values() for level in maps)
+
+
+def _feature_sources(detector: BaseDetector, names: str | Sequence[str]) -> list[str]:
+    if names == "neck" and not detector.with_neck:
+        return ["backbone"]
+    names = [names] if isinstance(names, str) else list(names)
+    modules = dict(detector.named_modules())
+    if missing := [name for name in names if name not in modules]:
+        stages = ", ".join(f"backbone.{name}" for name, _ in detector.backbone.named_children())
+        raise UserError(
+            f"reid_features names {missing[0]!r}, which the detector does not have. "
+            f"Use neck, backbone, or a list from: {stages}."
+        )
+    return names
 
 
 def query_boxes(sample: DetDataSample, like: Tensor) -> Tensor:

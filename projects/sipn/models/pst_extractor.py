@@ -71,6 +71,12 @@ class PSTRoIExtractor(SingleRoIExtractor):
         if theta is None and self.theta_layer is not None:
             with torch.no_grad():  # a second gradient for every map would cost more than the rest
                 glimpse = self._sample(feats, rois, None, _GLIMPSE).flatten(1)
+            if glimpse.shape[1] != self.theta_layer.in_features:
+                raise UserError(
+                    f"The maps have {[level.shape[1] for level in feats]} channels, and the "
+                    f"extractor expects {self.out_channels}. Correct its out_channels, or the "
+                    "re-ID head's stripes."
+                )
             # Scaled so that one Adam step cannot saturate the warp, however wide the RoI.
             offsets = self.theta_layer(glimpse * glimpse.shape[1] ** -0.5)
             theta = theta_from_offsets(offsets, self.max_warp)

@@ -16,8 +16,9 @@ class RoIReIDHead(BaseModule):
     """Samples a box, averages it in horizontal stripes and embeds it with an OIM head.
 
     Args:
-        roi_extractor: Any RoI extractor.
-        oim_head: Takes each group's channels times its stripes, plus the shared head's channels.
+        roi_extractor: Any RoI extractor. Its ``out_channels`` follow from ``stripes``.
+        oim_head: Takes each group's channels times its stripes. With a shared head, give
+            ``in_channels``: that number plus the shared head's channels.
         stripes: (channels, stripes) for each group of the sampled channels, in order. Stripes
             run from head to foot, so that a shirt is compared with a shirt. Finer maps bear more.
         shared_head: Optional deeper layers, run on the last group and averaged.
@@ -36,10 +37,13 @@ class RoIReIDHead(BaseModule):
         jitter: float = 0.1,
     ) -> None:
         super().__init__()
-        self.roi_extractor = MODELS.build(roi_extractor)
-        self.shared_head = MODELS.build(shared_head) if shared_head else None
-        self.oim_head = MODELS.build(oim_head)
         self.group_channels, self.stripes = zip(*stripes, strict=True)
+        features = sum(channels * count for channels, count in stripes)
+        self.roi_extractor = MODELS.build(
+            {"out_channels": sum(self.group_channels), **roi_extractor}
+        )
+        self.shared_head = MODELS.build(shared_head) if shared_head else None
+        self.oim_head = MODELS.build({"in_channels": features, **oim_head})
         self.jittered_copies = jittered_copies
         self.jitter = jitter
 

@@ -1,0 +1,7 @@
+# mmdet's RetinaNet. It has the same ResNet-50, so the re-ID head is inherited.
+_base_ = "faster_rcnn.py"
+from mmps.toolbox.stock import stock_detector  # noqa: E402
+
+detector = stock_detector("retinanet/retinanet_r50_fpn_1x_coco.py", _base_.pretrained)
+model = dict(detector=dict(detector, _delete_=True))
+del detector

@@ -1,0 +1,30 @@
+"""mmdet's own detectors, for use in a config. Importing this does not import torch."""
+
+from mmengine.config import Config, ConfigDict
+
+from mmps.errors import UserError
+from mmps.toolbox.config import nested_dicts, package_folder
+
+
+def stock_detector(name: str, pretrained: str | None) -> ConfigDict:
+    """Return the ``model`` of an mmdet config, and nothing else of it.
+
+    ``_base_`` would bring COCO's data and schedule too, and two bases may not share a key.
+
+    Args:
+        name: The config's path in mmdet's ``configs`` folder, or the absolute path of your own.
+        pretrained: A Hugging Face repository or a file to take the place of the config's
+            ImageNet weights, or None for a random start.
+    """
+    folder = package_folder("mmdet") / ".mim/configs"
+    if not (folder / name).is_file():
+        raise UserError(f"mmdet has no config {name}. Give a path inside {folder}.")
+    detector = Config.fromfile(folder / name).model
+    parts = [part for part in nested_dicts(detector) if _is_pretrained(part.get("init_cfg"))]
+    for part in parts or [detector.backbone] * bool(pretrained):
+        part["init_cfg"] = pretrained and {"type": "StrictPretrained", "pretrained": pretrained}
+    return detector
+
+
+def _is_pretrained(init_cfg: object) -> bool:
+    return isinstance(init_cfg, dict) and init_cfg.get("type") == "Pretrained"

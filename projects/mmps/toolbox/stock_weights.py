@@ -1,0 +1,40 @@
+"""Weights for mmdet's own parts, checked before they are used."""
+
+import re
+from typing import Any
+
+from mmengine.logging import print_log
+from mmengine.registry import WEIGHT_INITIALIZERS
+from torch import nn
+
+from mmps.errors import UserError
+from mmps.pretrained import load_pretrained
+
+
+@WEIGHT_INITIALIZERS.register_module()
+class StrictPretrained:
+    """An ``init_cfg`` that fills every weight of its module, or raises.
+
+    mmengine's ``Pretrained`` unpickles freely, and only warns of weights that do not fit.
+    """
+
+    def __init__(self, pretrained: str | None) -> None:
+        self.pretrained = pretrained
+
+    def __call__(self, module: nn.Module) -> None:
+        if self.pretrained is None:
+            print_log(f"{type(module).__name__} has no pretrained weights.", "current")
+            return
+        load_pretrained(module, self.pretrained)
+        for child in module.children():
+            child.is_init = True  # type: ignore[assignment]  # or each would then reset itself
+
+
+def check_resnet_style(meta: dict[str, Any], backbone: nn.Module, source: str) -> None:
+    """Refuse the other style of ResNet, whose weights have the same shapes and give nonsense."""
+    stored = re.search(r"style='(\w+)'", str(meta.get("cfg") or meta.get("config")))
+    if stored and stored[1] != (style := getattr(backbone, "style", stored[1])):
+        raise UserError(
+            f"{source} holds a {stored[1]}-style ResNet, and the config's is {style}-style. "
+            "Name the config that it was trained with in stock_detector."
+        )
