@@ -14,6 +14,7 @@ from safetensors.torch import save
 
 from mmps.errors import UserError
 from mmps.files import PathLike, atomic_path
+from mmps.toolbox.stock_checkpoint import logs_skipped
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mmps"
@@ -105,7 +106,8 @@ def _open(path: Path, weights: bool) -> dict[str, Any]:
                 return {"state_dict": tensors, "meta": file.metadata() or {}}
         # Mapped tensors are never read unless they are used. Only the zip format can be mapped.
         mapped = not weights and zipfile.is_zipfile(path)
-        loaded = torch.load(str(path), map_location="cpu", weights_only=True, mmap=mapped)
+        with logs_skipped():
+            loaded = torch.load(str(path), map_location="cpu", weights_only=True, mmap=mapped)
     except pickle.UnpicklingError as error:
         raise UserError(
             f"{path} was not opened: it is not a file of tensors and plain data, and anything "
