@@ -123,3 +123,5 @@ optim_wrapper = dict(
 )
 param_scheduler = [dict(type="MultiStepLR", milestones=[2, 4], gamma=0.1)]
 auto_scale_lr = dict(base_batch_size=1)
+
+test_evaluator = dict(protocol=dict(gallery=1000, whole_if_fewer=True, flat_iou=True))

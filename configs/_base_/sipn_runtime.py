@@ -16,4 +16,4 @@ log_processor = dict(window_size=50)
 randomness = dict(seed=0)
 
 test_cfg = dict(type="TestLoop")
-test_evaluator = dict(type="PersonSearchMetric")
+test_evaluator = dict(type="PersonSearchMetric", protocol=dict())

@@ -1,12 +1,15 @@
 """Writing results so that a kill leaves the old file or the new one, never half of either."""
 
+import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mmps.errors import UserError
 
@@ -19,6 +22,10 @@ def folder_contents(folder: Path) -> str:
         return "That folder does not exist."
     names = sorted(path.name for path in folder.iterdir())
     return f"It holds {', '.join(names[:6] + ['...'] * (len(names) > 6)) or 'nothing'}."
+
+
+def content_digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
 
 
 def writable_folder(folder: PathLike) -> Path:
@@ -48,6 +55,11 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: PathLike, data: Any) -> None:
+def write_arrays(path: PathLike, arrays: Mapping[str, Any]) -> None:
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def write_json(path: PathLike, data: Any, indent: int | None = 2) -> None:
     with atomic_path(path) as partial:
-        partial.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
+        partial.write_text(json.dumps(data, indent=indent) + "\n", encoding="utf-8")

@@ -19,13 +19,13 @@ _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
 logger = logging.getLogger(__name__)
 
 
-def find_images(source: PathLike) -> list[Path]:
+def find_images(source: PathLike, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[Path]:
     """Return a file as it is, or the images at any depth of a folder, sorted by path."""
     source = Path(source)
     if source.is_file():
         return [source]
     if not source.is_dir():
-        raise UserError(f"{source} does not exist. Give an image or a folder of images.")
+        raise UserError(f"{source} does not exist. Give a file or a folder.")
     found, visited = [], set()
     for folder, subfolders, names in os.walk(source, onerror=_skip_folder, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:  # links can form a loop
@@ -36,7 +36,7 @@ def find_images(source: PathLike) -> list[Path]:
         found += [
             Path(folder, name)
             for name in names
-            if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+            if name.lower().endswith(suffixes) and not name.startswith(".")
         ]
     return sorted(found)
 
@@ -51,6 +51,12 @@ def read_image(path: PathLike) -> np.ndarray:
         return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 3)
 
 
+def write_image(path: PathLike, image: np.ndarray) -> None:
+    """Save a BGR array. A JPEG keeps its colour at full resolution, since re-ID lives on it."""
+    picture = Image.frombytes("RGB", image.shape[1::-1], image.tobytes(), "raw", "BGR")
+    picture.save(path, quality=95, subsampling=0)
+
+
 def checked_size(path: PathLike) -> tuple[int, int]:
     """Return an image's upright (width, height), having checked that all of it decodes."""
     with _opened(path) as image:
@@ -59,6 +65,15 @@ def checked_size(path: PathLike) -> tuple[int, int]:
         image.draft("L", (1, 1))  # a JPEG is then read to its end, at an eighth of its size
         image.load()
     return (height, width) if sideways else (width, height)
+
+
+def check_annotated_size(path: PathLike, size: tuple[int, int], annotated: tuple[int, int]) -> None:
+    if size != annotated:
+        turned = " Boxes must refer to the upright image." * (size == annotated[::-1])
+        raise UserError(
+            f"{path} is {size[0]}x{size[1]}, but is annotated as {annotated[0]}x{annotated[1]}. "
+            f"Use the images that were annotated.{turned}"
+        )
 
 
 def as_bgr(image: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from mmengine.logging import print_log
 from mmpretrain.registry import EVALUATORS, MODELS
 
-from mmps.files import atomic_path
+from mmps.files import write_arrays
 from salr.estimator import SALR
 from salr.evaluation.cmc import cmc
 from salr.evaluation.trials import Crop, Protocol, Split, Trials
@@ -108,8 +108,7 @@ class SALREvaluator:
                 f"rank-1: {curves['salr'][-1][0]:.1f}  eta: {timedelta(seconds=round(left))}"
             )
         if self.out_file:
-            with atomic_path(self.out_file) as partial, partial.open("wb") as file:
-                np.savez(file, **saved)
+            write_arrays(self.out_file, saved)
         return Outcome({name: np.array(rows) for name, rows in curves.items()}, *first)
 
 

@@ -1,20 +1,19 @@
 """The reader for PRW's folder layout."""
 
 import hashlib
-import logging
 import math
+import re
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
-from tqdm import tqdm
 
 from mmps.errors import UserError
-from mmps.files import PathLike, folder_contents
-from mmps.images import checked_size
-from sipn.datasets.records import UNLABELLED, People, Scene, person_key
+from mmps.files import PathLike
+from sipn.boxes import corners
+from sipn.datasets.layout import check_layout, check_split, files_by_name, read_mat
+from sipn.datasets.records import UNLABELLED, Dropped, People, Scene, person_key
 
 LAYOUT = {
     "frames": "c1s1_000151.jpg, ...",
@@ -24,55 +23,41 @@ LAYOUT = {
     "query_info.txt": "one query a line: id x y w h frame",
 }
 _BOX_KEYS = ("box_new", "anno_file", "anno_previous")  # PRW's files use all three
+_FRAME_NAME = re.compile(r"((c\d+)s\d+)_(\d+)", re.IGNORECASE)
+_FRAMES_A_SECOND = 25
 
-logger = logging.getLogger(__name__)
 
-
-def read_prw(root: PathLike, split: str, source: str | None = None) -> list[Scene]:
-    """Read the ``train`` or ``test`` frames, checking that each image decodes.
+def read_prw(
+    root: PathLike, split: str, source: str | None = None, dropped: Dropped | None = None
+) -> list[Scene]:
+    """Read the annotations of the ``train`` or ``test`` frames.
 
     ``source`` names the numbering of people: an id means one person only within a source.
     The default is made from the training frames' names and a few of their annotations, so it
     survives a move and differs between folders.
     """
-    root = Path(root)
-    _check_layout(root)
+    root, dropped = Path(root), Dropped() if dropped is None else dropped
+    check_layout(root, "PRW", LAYOUT, "Unpack PRW-v16.04.20.zip there", images="frames")
+    check_split("PRW", split)
     source = source or _fingerprint(root)
     names = _frame_names(root, split)
     queries = _read_queries(root / "query_info.txt", names) if split == "test" else {}
-    files = {path.name.lower(): path for path in (root / "frames").iterdir()}
-    paths = [files.get(f"{name}.jpg".lower(), root / "frames" / f"{name}.jpg") for name in names]
-    with ThreadPoolExecutor() as pool:
-        checking = pool.map(checked_size, paths)
-        sizes = list(tqdm(checking, f"Checking {split} frames", len(paths), delay=3, mininterval=2))
-
-    scenes, dropped = [], 0
-    for name, path, size in zip(names, paths, sizes, strict=True):
+    image_of, scenes = files_by_name(root / "frames"), []
+    for name in names:
+        path = image_of(f"{name}.jpg")
         marked = _people(_read_boxes(root / "annotations" / f"{name}.jpg.mat"), source)
-        asked = _people(np.reshape(queries.get(name, []), (-1, 5)), source)
-        scene = Scene(path.name, path, size, marked.clipped(size), asked.clipped(size))
-        dropped += len(marked) + len(asked) - len(scene.people) - len(scene.queries)
-        scenes.append(scene)
-    if dropped:
-        logger.warning(f"Dropped {dropped} {split} boxes that are empty, inverted or not numbers.")
+        asked = _people(np.array(queries[name]), source) if name in queries else People()
+        scenes.append(Scene(path.name, path, None, marked, asked, **_place(name)).clipped(dropped))
     if not any(len(scene.people) for scene in scenes):
         raise UserError(f"The {split} frames of {root} hold no box. Check its annotations folder.")
     return scenes
 
 
-def _check_layout(root: Path) -> None:
-    missing = [name for name in LAYOUT if not (root / name).exists()]
-    if not missing:
-        return
-    found = folder_contents(root) + f" It lacks {', '.join(missing)}." * root.is_dir()
-    nearby = [*root.glob("*/frame_train.mat"), *root.resolve().parent.glob("frame_train.mat")]
-    fix = (
-        f"PRW seems to be in {nearby[0].parent}: pass that as --data-root."
-        if nearby
-        else "Unpack PRW-v16.04.20.zip there, or pass its folder as --data-root."
-    )
-    layout = "".join(f"  {name:<17}{content}\n" for name, content in LAYOUT.items())
-    raise UserError(f"PRW is expected in {root}, with\n{layout}{found}\n{fix}")
+def _place(name: str) -> dict[str, Any]:
+    if not (match := _FRAME_NAME.fullmatch(name)):
+        return {}
+    video, camera, frame = match[1].lower(), match[2].lower(), int(match[3])
+    return {"camera": camera, "video": video, "frame": frame, "time": frame / _FRAMES_A_SECOND}
 
 
 def _fingerprint(root: Path) -> str:
@@ -81,27 +66,16 @@ def _fingerprint(root: Path) -> str:
     return hashlib.sha256(repr((names, boxes)).encode()).hexdigest()
 
 
-def _read_mat(path: Path, keys: tuple[str, ...]) -> np.ndarray:
-    try:
-        content = loadmat(str(path))
-    except Exception as error:  # scipy raises a dozen types on damaged files
-        raise UserError(f"Cannot read {path}: {error}. Unpack the dataset again.") from error
-    for key in keys:
-        if key in content:
-            return content[key]
-    raise UserError(f"{path} holds no variable called {' or '.join(keys)}, as PRW's files do.")
-
-
 def _frame_names(root: Path, split: str) -> list[str]:
-    cells = _read_mat(root / f"frame_{split}.mat", (f"img_index_{split}",))
+    cells = read_mat(root / f"frame_{split}.mat", f"img_index_{split}")
     return list(dict.fromkeys(str(np.squeeze(cell)).strip() for cell in cells.ravel()))
 
 
 def _read_boxes(path: Path) -> np.ndarray:
-    rows = _read_mat(path, _BOX_KEYS)
+    rows = read_mat(path, *_BOX_KEYS)
     if rows.size and (rows.dtype.kind not in "iuf" or rows.shape[1:] != (5,)):
         raise UserError(f"{path} should hold rows of five numbers: id, x, y, w, h.")
-    return rows.reshape(-1, 5).astype(float)  # small integer types overflow in x + w
+    return rows.reshape(-1, 5).astype(float)
 
 
 def _read_queries(path: Path, frames: list[str]) -> dict[str, list[list[float]]]:
@@ -127,7 +101,6 @@ def _read_queries(path: Path, frames: list[str]) -> dict[str, list[list[float]]]
 def _people(rows: np.ndarray, source: str) -> People:
     keys = [
         person_key(source, int(person)) if 0 <= person < math.inf else UNLABELLED
-        for person in rows[:, 0]
+        for person in rows[:, 0].tolist()
     ]
-    corners = np.hstack([rows[:, 1:3], rows[:, 1:3] + rows[:, 3:]])
-    return People(corners, np.array(keys, dtype=np.int64))
+    return People(corners(rows[:, 1:]), np.array(keys, dtype=np.int64))

@@ -1,12 +1,18 @@
 """The records that every reader gives. Boxes are corners in the image's own pixels."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 UNLABELLED = -1
+BAD_BOXES = "boxes that are empty, inverted, outside the image or not numbers"
+
+#: Counts what a reader left out, by a phrase that says what and why.
+Dropped = Counter[str]
 
 
 def person_key(source: str, person_id: int | str) -> int:
@@ -28,22 +34,68 @@ class People:
     def __getitem__(self, index: np.ndarray | list[int]) -> "People":
         return People(self.boxes[index], self.keys[index])
 
-    def clipped(self, size: tuple[int, int]) -> "People":
+    def clipped(self, size: tuple[int, int] | None) -> "People":
         """Clip to an image of (width, height), dropping boxes that are empty, inverted or NaN."""
-        boxes = self.boxes.clip(0, size * 2)
+        if not len(self):
+            return self
+        boxes = np.maximum(self.boxes, 0)
+        if size is not None:
+            boxes = np.minimum(boxes, size * 2)
         usable = (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & np.isfinite(self.boxes).all(axis=1)
         return People(boxes, self.keys)[usable]
 
 
 @dataclass(frozen=True, eq=False)
+class ListedQuery:
+    """A query with its published gallery, and the (image name, box) entries that hold the person.
+
+    ``gallery`` indexes the test images, sorted by name.
+    """
+
+    image: str
+    box: np.ndarray
+    key: int
+    gallery: np.ndarray
+    sightings: list[tuple[str, np.ndarray]]
+
+
+class GalleryLists(Protocol):
+    """A benchmark's published galleries."""
+
+    def read(self, gallery: int | str, images: list[str]) -> list[ListedQuery]:
+        """Return the lists of one size or subset, or the shortest ones for ``whole``."""
+
+
+@dataclass(frozen=True, eq=False)
 class Scene:
-    """One frame of (width, height), everyone in it, and the queries that are cut from it."""
+    """One frame, everyone in it, and the queries that are cut from it.
+
+    Attributes:
+        size: (width, height), or None where the annotations give none and the image is unread.
+        ignored: Crowds and other regions in which a detection is neither right nor wrong.
+        camera, video, frame, time: Where and when, as far as is known. Time is in seconds.
+        lists: Set on the test scenes of a benchmark that publishes its galleries.
+    """
 
     name: str
     path: Path
-    size: tuple[int, int]
+    size: tuple[int, int] | None
     people: People
     queries: People = field(default_factory=People)
+    ignored: People = field(default_factory=People)
+    camera: str | None = None
+    video: str | None = None
+    frame: int | None = None
+    time: float | None = None
+    lists: GalleryLists | None = None
+
+    def clipped(self, dropped: Dropped) -> "Scene":
+        """Clip every box to the image, and count those of which nothing is left."""
+        people, queries, ignored = (
+            boxes.clipped(self.size) for boxes in (self.people, self.queries, self.ignored)
+        )
+        dropped[BAD_BOXES] += len(self.people) + len(self.queries) - len(people) - len(queries)
+        return replace(self, people=people, queries=queries, ignored=ignored)
 
 
 def frames_of_people(scenes: list[Scene]) -> dict[int, dict[int, int]]:

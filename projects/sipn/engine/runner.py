@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from mmdet.registry import RUNNERS
-from mmengine.config import Config, ConfigDict
+from mmengine.config import Config
 
 from mmps.errors import UserError
 from mmps.model_file import (
@@ -20,9 +20,12 @@ from mmps.model_file import (
 )
 from mmps.toolbox.runner import SafeRunner
 from mmps.work_dir import MODEL_FILE, set_results_aside, write_metrics
+from sipn.datasets.checks import check_has_images, check_no_leak
 from sipn.datasets.dataset import scenes_of
+from sipn.datasets.records import Scene
+from sipn.datasets.splits import held_out
 from sipn.engine.person_table import memory_state
-from sipn.evaluation.scoring import check_queries
+from sipn.evaluation.protocols import make_trials, protocol_of
 
 
 @RUNNERS.register_module()
@@ -35,32 +38,38 @@ class PersonSearchRunner(SafeRunner):
 
     method = "sipn"
     _last_saved: Path | None = None
+    _val_loop: Any
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> "PersonSearchRunner":
         if cfg.get("launcher", "none") != "none":
             raise UserError("Person search runs in one process. Leave out --launcher.")
         cfg = copy.deepcopy(cfg)
-        if training := _dataset_with_holdout(cfg):
-            pipeline = cfg.test_dataloader.dataset.pipeline
-            held = {**training, "split": "holdout", "pipeline": pipeline, "test_mode": True}
+        if held := held_out(cfg):
             cfg.test_dataloader.dataset = held
             cfg.val_dataloader = copy.deepcopy(cfg.test_dataloader)
-            cfg.val_evaluator = cfg.get("val_evaluator") or {"type": "PersonSearchMetric"}
+            cfg.val_evaluator = cfg.get("val_evaluator") or {**cfg.test_evaluator, "out_file": None}
             cfg.val_cfg = cfg.get("val_cfg") or {}
+        for part in ("val", "test"):
+            if protocol_of(cfg.get(f"{part}_evaluator")).true_boxes:
+                cfg[f"{part}_dataloader"].dataset.true_boxes = True
         return super().from_cfg(cfg)
 
     def train(self) -> Any:
         # Whatever can be wrong with the data is found now, not after hours of training.
         if self.max_iters < 1:
             raise UserError("There is nothing to train. Set train_cfg.max_epochs to 1 or more.")
-        self._description = self._describe()
-        self._encoded_description = encode_description(self._description)
-        scorable = len(self.test_dataloader.dataset) > 0
-        if scorable:
-            check_queries(scenes_of(self.test_dataloader.dataset))
-        else:
+        splits = {"train": scenes_of(self.train_dataloader.dataset)}
+        check_has_images(splits["train"])
+        if self._val_loop is not None and not len(self.val_dataloader.dataset):
             self._val_loop = None
+        if self._val_loop is not None:
+            splits |= self._scored_split("val")
+        if scorable := len(self.test_dataloader.dataset) > 0:
+            splits |= self._scored_split("test")
+        check_no_leak(splits)
+        self._description = self._describe(splits["train"])
+        self._encoded_description = encode_description(self._description)
 
         self.needs_every_weight = False
         model = super().train()
@@ -75,8 +84,7 @@ class PersonSearchRunner(SafeRunner):
         return model
 
     def test(self) -> dict[str, float]:
-        scenes = scenes_of(self.test_dataloader.dataset)
-        check_queries(scenes)
+        ((split, scenes),) = self._scored_split("test").items()
         shown = self.cfg.default_hooks.get("visualization", {}).get("test_out_dir")
         if shown and Path(shown) in {scene.path.parent.resolve() for scene in scenes}:
             raise UserError(
@@ -90,7 +98,7 @@ class PersonSearchRunner(SafeRunner):
             )
         self.needs_every_weight = True
         figures = super().test()
-        write_metrics(self.work_dir, figures, bool(holdout), self.logger)
+        write_metrics(self.work_dir, figures, split == "holdout", self.logger)
         return figures
 
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
@@ -106,12 +114,18 @@ class PersonSearchRunner(SafeRunner):
         if not (self._last_saved or continuing):
             set_results_aside(self.work_dir, self.logger)
 
-    def _describe(self) -> dict[str, Any]:
-        scenes = scenes_of(self.train_dataloader.dataset)
-        size = statistics.mode(scene.size for scene in scenes)
-        shares = [
-            (y2 - y1) / scene.size[1] for scene in scenes for _, y1, _, y2 in scene.people.boxes
-        ]
+    def _scored_split(self, part: str) -> dict[str, list[Scene]]:
+        """Return the ``val`` or ``test`` scenes by their split's name, if they can be scored."""
+        dataset = getattr(self, f"{part}_dataloader").dataset
+        scenes = scenes_of(dataset)
+        check_has_images(scenes)
+        make_trials(scenes, protocol_of(self.cfg.get(f"{part}_evaluator")))
+        return {"holdout" if getattr(dataset, "split", None) == "holdout" else "test": scenes}
+
+    def _describe(self, scenes: list[Scene]) -> dict[str, Any]:
+        sized = [(scene.size, scene.people.boxes) for scene in scenes if scene.size]
+        size = statistics.mode(size for size, _ in sized)
+        shares = [(y2 - y1) / size[1] for size, boxes in sized for _, y1, _, y2 in boxes]
         return {
             "method": self.method,
             "model": self.cfg.model,
@@ -134,12 +148,5 @@ class PersonSearchRunner(SafeRunner):
 
 
 def _holdout(cfg: Config) -> dict[str, float] | None:
-    dataset = _dataset_with_holdout(cfg)
-    return dataset and {"share": dataset.holdout, "seed": dataset.get("holdout_seed", 0)}
-
-
-def _dataset_with_holdout(cfg: Config) -> ConfigDict | None:
-    dataset = (cfg.get("train_dataloader") or {}).get("dataset")
-    while dataset and "dataset" in dataset:  # RepeatDataset and its kin
-        dataset = dataset.dataset
-    return dataset if dataset and dataset.get("holdout") else None
+    dataset = held_out(cfg)
+    return dataset and {"share": dataset["holdout"], "seed": dataset.get("holdout_seed", 0)}

@@ -1,170 +1,188 @@
 """Person-search and detection figures, on arrays. docs/evaluation.md gives the rules."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from mmps.errors import UserError
 from mmps.ranking import average_precision, cumulative_match
-from sipn.datasets.records import Scene, frames_of_people
-from sipn.evaluation.predictions import MIN_SCORE, Predictions
+from sipn.datasets.records import Scene
+from sipn.evaluation import matching
+from sipn.evaluation.matching import Gallery, Placed
+from sipn.evaluation.predictions import Predictions
+from sipn.evaluation.protocols import Protocol, Trials, make_trials
 
 TOP_K = (1, 5, 10)
-_SIMILARITIES_AT_ONCE = 8_000_000
-_QUERY_IOU = 0.7  # a query row is the protocol's query if their boxes overlap this much
+CMC_DEPTH = 50
+_SIMILARITIES_AT_ONCE = 50_000_000
+_EMBEDDINGS_AT_ONCE = 2048
 
 logger = logging.getLogger(__name__)
 
 
-def box_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return the (n, m) IoUs of two sets of corners."""
-    a, b = first[:, None].astype(float), second[None].astype(float)
-    shared = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    overlap = shared.clip(min=0).prod(-1)
-    union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - overlap
-    return overlap / np.maximum(union, 1e-12)
+@dataclass(frozen=True, eq=False)
+class QueryResults:
+    """A row for each query.
+
+    Attributes:
+        ap: Average precision, from 0 to 1.
+        cmc: The chance of a hit in the top 1 to ``CMC_DEPTH``.
+        sightings, found: The gallery's entries that hold the person, and those with a hit.
+    """
+
+    ap: np.ndarray
+    cmc: np.ndarray
+    sightings: np.ndarray
+    found: np.ndarray
+
+    def by_figure(self) -> dict[str, np.ndarray]:
+        """Return each query's part in each figure, in percent."""
+        tops = {f"search/top{k}": 100 * self.cmc[:, k - 1] for k in TOP_K}
+        return {"search/mAP": 100 * self.ap} | tops
 
 
-def score(scenes: list[Scene], predictions: Predictions) -> dict[str, float]:
-    """Return the whole-gallery and detection figures, in percent."""
-    if not np.isfinite(predictions.det_score).all() or not all(
-        np.isfinite(rows).all() for rows in (predictions.det_embedding, predictions.query_embedding)
-    ):
-        raise UserError("The predictions hold NaN or infinity. Train with a lower learning rate.")
-    images = _image_of_each_scene(scenes, predictions)
-    confident = np.flatnonzero(predictions.det_score >= MIN_SCORE)
-    by_score = confident[np.argsort(-predictions.det_score[confident], kind="stable")]
-    detections = _rows_of_each(images, predictions.det_image, by_score)
-    overlaps = [
-        box_iou(scene.people.boxes, predictions.det_box[rows])
-        for scene, rows in zip(scenes, detections, strict=True)
-    ]
-    gallery = np.concatenate(detections)
-    queries = _query_embeddings(scenes, images, predictions)
-    figures = _search(scenes, overlaps, predictions.det_embedding[gallery], queries)
-    figures |= _detection(overlaps, predictions.det_score[gallery])
-    return {name: 100 * float(value) for name, value in figures.items()}
+@dataclass(frozen=True, eq=False)
+class Results:
+    """All that scoring finds.
+
+    Attributes:
+        resized: The queries' results in each of the other galleries that were asked for.
+        true_boxes, detected: Every true box, and whether a detection matches it.
+    """
+
+    trials: Trials
+    queries: QueryResults
+    resized: list[QueryResults]
+    true_boxes: np.ndarray
+    detected: np.ndarray
+    detection_ap: float
+
+    def figures(self) -> dict[str, float]:
+        """Return the contents of ``metrics.json``, in percent."""
+        search = {name: float(rows.mean()) for name, rows in self.queries.by_figure().items()}
+        recall = 100 * float(self.detected.mean())
+        return search | {"det/recall": recall, "det/AP": self.detection_ap * recall}
 
 
-def check_queries(scenes: list[Scene]) -> None:
-    """Refuse scenes that no predictions could give a search figure."""
-    frames = frames_of_people(scenes)
-    if not any(
-        frames.get(key, {}).keys() - {index}
-        for index, scene in enumerate(scenes)
-        for key in scene.queries.keys.tolist()
-    ):
-        raise UserError(
-            "There is nothing to search for: no query's person appears in another test frame. "
-            "Check the dataset's queries."
+def score(
+    scenes: list[Scene], predictions: Predictions, protocol: Protocol | None = None
+) -> dict[str, float]:
+    """Return the search and detection figures, in percent, by default under the standard rules."""
+    return score_trials(make_trials(scenes, protocol or Protocol()), predictions).figures()
+
+
+def score_trials(
+    trials: Trials, predictions: Predictions, resized: Sequence[Trials] = ()
+) -> Results:
+    """Score ``trials`` and, from the same similarities, copies of them with other galleries."""
+    predictions.check()
+    scenes = trials.scenes
+    scene_of = matching.scene_of_each_image(scenes, predictions)
+    gallery = matching.gallery_of(scenes, predictions, scene_of)
+    asked = Placed(trials.query_scene, trials.query_box)
+    queries = predictions.query_embedding[matching.query_rows(scenes, asked, predictions, scene_of)]
+    truths = matching.placed([scene.people for scene in scenes])
+    if trials.protocol.true_boxes:
+        _check_true_boxes(truths, gallery)
+    if trials.left_out:
+        logger.warning(
+            f"Left out {trials.left_out} of {len(trials) + trials.left_out} queries: "
+            "no frame of their gallery has the person."
         )
-
-
-def _image_of_each_scene(scenes: list[Scene], predictions: Predictions) -> np.ndarray:
-    index = {name: row for row, name in enumerate(predictions.images.tolist())}
-    if len(index) < len(predictions.images):
-        raise UserError("Two test images have the same file name. Test one dataset at a time.")
-    if missing := [scene.name for scene in scenes if scene.name not in index]:
-        raise UserError(
-            f"The predictions leave out {len(missing)} of {len(scenes)} test images, "
-            f"such as {missing[0]}. Predict the whole test set."
-        )
-    return np.array([index[scene.name] for scene in scenes])
-
-
-def _rows_of_each(images: np.ndarray, owner: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
-    """Group ``rows`` by their ``owner``, one group for each of ``images``, keeping their order."""
-    rows = rows[np.argsort(owner[rows], kind="stable")]
-    starts, ends = (np.searchsorted(owner[rows], images + step) for step in (0, 1))
-    return [rows[start:end] for start, end in zip(starts, ends, strict=True)]
-
-
-def _query_embeddings(
-    scenes: list[Scene], images: np.ndarray, predictions: Predictions
-) -> np.ndarray:
-    """Return an embedding for each query of each scene, whatever their order in the file."""
-    owner, found = predictions.query_image, []
-    for scene, rows in zip(
-        scenes, _rows_of_each(images, owner, np.arange(len(owner))), strict=True
-    ):
-        if len(scene.queries):
-            overlap = box_iou(scene.queries.boxes, predictions.query_box[rows])
-            if (overlap.max(axis=1, initial=0) < _QUERY_IOU).any():
-                raise UserError(
-                    f"The predictions leave out a query in {scene.name}. Embed every query."
-                )
-            found += rows[overlap.argmax(axis=1)].tolist()
-    return predictions.query_embedding[found]
-
-
-def _similarities(queries: np.ndarray, gallery: np.ndarray) -> Iterator[np.ndarray]:
-    # Summed in double and then rounded, so that equal embeddings tie wherever they stand.
-    gallery = gallery.astype(float)
-    step = max(_SIMILARITIES_AT_ONCE // max(len(gallery), 1), 1)
-    for start in range(0, len(queries), step):
-        yield from (queries[start : start + step].astype(float) @ gallery.T).astype(np.float32)
+    first, *others = _search([trials, *resized], gallery, predictions.det_embedding, queries)
+    return Results(trials, first, others, truths.box, *_detection(truths, gallery))
 
 
 def _search(
-    scenes: list[Scene], overlaps: list[np.ndarray], gallery: np.ndarray, queries: np.ndarray
-) -> dict[str, float]:
-    check_queries(scenes)
-    starts = np.cumsum([0] + [overlap.shape[1] for overlap in overlaps])
-    frames = frames_of_people(scenes)
-    asked = [(i, key) for i, scene in enumerate(scenes) for key in scene.queries.keys.tolist()]
-    candidates = {
-        key: _candidates(frames.get(key, {}), scenes, overlaps, starts)
-        for key in {key for _, key in asked}
-    }
-    precisions, matches = [], []
-    for (own, key), similarity in zip(asked, _similarities(queries, gallery), strict=True):
-        sightings = len(frames.get(key, {}).keys() - {own})
-        if not sightings:
-            continue
-        rows, group_starts, group_scenes = candidates[key]
-        hits = np.maximum.reduceat(similarity[rows], group_starts)[group_scenes != own]
-        ranked = np.sort(np.delete(similarity, slice(starts[own], starts[own + 1])))
-        precisions.append(average_precision(hits, ranked) * len(hits) / sightings)
-        matches.append(cumulative_match(hits, ranked, max(TOP_K)))
-    if left_out := len(asked) - len(precisions):
-        logger.warning(
-            f"Left out {left_out} of {len(asked)} queries: no other frame has the person."
+    variants: list[Trials], gallery: Gallery, embeddings: np.ndarray, queries: np.ndarray
+) -> list[QueryResults]:
+    trials, count = variants[0], len(queries)
+    results = [
+        QueryResults(np.zeros(count), np.zeros((count, CMC_DEPTH)), *np.zeros((2, count), int))
+        for _ in variants
+    ]
+    in_context = None
+    if not isinstance(context := trials.protocol.context, bool):
+        from sipn.evaluation.context import ContextMatcher  # scipy.optimize is slow to load
+
+        in_context = ContextMatcher(gallery, embeddings, *context)
+
+    covers = _Covers(trials, gallery)
+    for query, similarity in enumerate(_similarities(queries, embeddings, gallery.row)):
+        contest = None
+        for variant, result in zip(variants, results, strict=True):
+            searched = variant.gallery(query)
+            if in_context is not None:
+                place = trials.query_scene[query], trials.query_box[query]
+                contest = covers.contest(query, in_context(similarity, searched, *place))
+            contest = contest or covers.contest(query, similarity)
+            hits, ranked = (scores[searched.take(scenes)] for scores, scenes in contest)
+            sightings = np.count_nonzero(searched.take(trials.scenes_with_person(query)))
+            result.ap[query] = average_precision(hits, ranked) * len(hits) / sightings
+            result.cmc[query] = cumulative_match(hits, ranked, CMC_DEPTH)
+            result.sightings[query], result.found[query] = sightings, len(hits)
+    return results
+
+
+class _Covers:
+    """The detections that cover each sighting, of which the most similar will be its hit."""
+
+    def __init__(self, trials: Trials, gallery: Gallery) -> None:
+        targets = Placed(trials.target_scene, trials.target_box)
+        target, detection, iou = matching.overlaps(targets, gallery.placed)
+        needed = 0.5 if trials.protocol.flat_iou else matching.hit_threshold(targets.box)[target]
+        self._detections = detection[iou >= needed]
+        covered, starts = np.unique(target[iou >= needed], return_index=True)
+        self._starts = np.append(starts, len(self._detections))
+        self._scenes = targets.scene[covered]
+        self._of_query = np.searchsorted(covered, trials.targets).tolist()
+        self._gallery = gallery
+
+    def contest(self, query: int, similarity: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return the scores and scenes of the hits, and of all that no hit beats, ascending."""
+        first, last = self._of_query[query]
+        starts = self._starts[first : last + 1]
+        covering = similarity.take(self._detections[starts[0] : starts[-1]])
+        hits = np.maximum.reduceat(covering, starts[:-1] - starts[0])
+        # What ranks below every hit changes no figure, and is most of the gallery.
+        rivals = np.flatnonzero(similarity >= hits.min(initial=np.inf))
+        rivals = rivals[similarity.take(rivals).argsort()]
+        ranked = similarity.take(rivals), self._gallery.scene.take(rivals)
+        return [(hits, self._scenes[first:last]), ranked]
+
+
+def _similarities(
+    queries: np.ndarray, embeddings: np.ndarray, rows: np.ndarray
+) -> Iterator[np.ndarray]:
+    step = max(_SIMILARITIES_AT_ONCE // max(len(rows), 1), 1)
+    block = np.empty((min(step, len(queries)), len(rows)), dtype=np.float32)
+    for first in range(0, len(queries), step):
+        # Summed in double and then rounded, so that equal embeddings tie wherever they stand.
+        some = queries[first : first + step].astype(float)
+        for start in range(0, len(rows), _EMBEDDINGS_AT_ONCE):
+            part = slice(start, start + _EMBEDDINGS_AT_ONCE)
+            block[: len(some), part] = some @ embeddings[rows[part]].astype(float).T
+        yield from block[: len(some)]
+
+
+def _detection(truths: Placed, gallery: Gallery) -> tuple[np.ndarray, float]:
+    """Return which true boxes are matched, and the AP of the detections before recall."""
+    truth, detection, iou = matching.overlaps(truths, gallery.placed)
+    mutual = np.intersect1d(
+        matching.best_of_each(truth, iou), matching.best_of_each(detection, iou)
+    )
+    mutual = mutual[iou[mutual] >= 0.5]
+    detected = np.zeros(len(truths.box), dtype=bool)
+    detected[truth[mutual]] = True
+    return detected, average_precision(gallery.score[detection[mutual]], np.sort(gallery.score))
+
+
+def _check_true_boxes(truths: Placed, gallery: Gallery) -> None:
+    truth, _, iou = matching.overlaps(truths, gallery.placed)
+    if not len(truths.box) == len(gallery.box) == len(np.unique(truth[iou > 0.9])):
+        raise UserError(
+            "The protocol asks for true boxes, and these predictions hold others. "
+            "Write them with tools/test.py --true-boxes --out predictions.npz."
         )
-    cmc = np.mean(matches, axis=0)
-    return {"search/mAP": float(np.mean(precisions))} | {
-        f"search/top{k}": cmc[k - 1] for k in TOP_K
-    }
-
-
-def _candidates(
-    frames: dict[int, int], scenes: list[Scene], overlaps: list[np.ndarray], starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the gallery rows that cover one person, where each scene's rows start, and which."""
-    rows, owners = [], []
-    for index, row in frames.items():
-        x1, y1, x2, y2 = scenes[index].people.boxes[row]
-        width, height = x2 - x1, y2 - y1
-        # A few pixels cost a small box much overlap, so the standard asks less of it.
-        threshold = min(0.5, width * height / ((width + 10) * (height + 10)))
-        covering = (starts[index] + np.flatnonzero(overlaps[index][row] >= threshold)).tolist()
-        rows += covering
-        owners += [index] * len(covering)
-    group_scenes, group_starts = np.unique(owners, return_index=True)
-    return np.array(rows, dtype=int), group_starts, group_scenes
-
-
-def _detection(overlaps: list[np.ndarray], scores: np.ndarray) -> dict[str, float]:
-    matched = np.concatenate([_mutual_matches(overlap) for overlap in overlaps])
-    recall = matched.sum() / sum(len(overlap) for overlap in overlaps)
-    precision = average_precision(scores[matched], np.sort(scores))
-    return {"det/recall": recall, "det/AP": precision * recall}
-
-
-def _mutual_matches(overlap: np.ndarray) -> np.ndarray:
-    """Say which detections (columns) are the best partner of their own best true box."""
-    columns = np.arange(overlap.shape[1])
-    if not overlap.size:
-        return np.zeros(len(columns), dtype=bool)
-    partner = overlap.argmax(axis=0)
-    return (overlap.argmax(axis=1)[partner] == columns) & (overlap[partner, columns] >= 0.5)

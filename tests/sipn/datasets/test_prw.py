@@ -5,6 +5,7 @@ import pytest
 from scipy.io import savemat
 
 from mmps.errors import UserError
+from sipn.datasets.dataset import PRWDataset
 from sipn.datasets.prw import read_prw
 from sipn.datasets.records import UNLABELLED, frames_of_people
 
@@ -29,7 +30,7 @@ def test_boxes_become_corners_under_any_of_prws_keys(tiny_copy, key):
 
 def test_small_integer_types_do_not_overflow(tiny_copy):
     people = first_people(tiny_copy, np.array([[1, 200, 20, 100, 40]], np.uint8))
-    assert people.boxes.tolist() == [[200, 20, 256, 60]]
+    assert people.boxes.tolist() == [[200, 20, 300, 60]]
 
 
 def test_any_id_from_0_is_a_person_and_the_rest_are_unlabelled(tiny_copy):
@@ -42,10 +43,20 @@ def test_any_id_from_0_is_a_person_and_the_rest_are_unlabelled(tiny_copy):
 
 def test_boxes_are_clipped_or_dropped_with_their_id(tiny_copy, caplog):
     bad = [[2, 5, 5, 0, 9], [2, 50, 50, -9, 9], [2, np.nan, 5, 9, 9], [2, 900, 5, 9, 9]]
-    people = first_people(tiny_copy, [*bad, [-2, -4, 150, 20, 90]])
-    assert people.boxes.tolist() == [[0, 150, 16, 192]]
-    assert people.keys.tolist() == [UNLABELLED]
-    assert "Dropped 4 train boxes" in caplog.text
+    first_people(tiny_copy, [*bad, [-2, -4, 150, 20, 90]])
+    (person,) = PRWDataset(data_root=str(tiny_copy)).get_data_info(0)["instances"]
+    assert (person["bbox"], person["bbox_label"]) == ([0, 150, 16, 192], UNLABELLED)
+    assert "Dropped from train: 4 boxes" in caplog.text
+
+
+def test_a_frames_name_gives_its_camera_video_and_time(tiny):
+    scene = read_prw(tiny, "test")[2]
+    assert (scene.name, scene.camera, scene.video, scene.time) == (
+        "c1s2_000050.jpg",
+        "c1",
+        "c1s2",
+        2,
+    )
 
 
 def test_a_frames_suffix_may_be_upper_case(tiny_copy):
@@ -92,7 +103,7 @@ def test_a_truncated_file_is_named(tiny_copy, name):
     path = tiny_copy / name
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(UserError, match=name):
-        read_prw(tiny_copy, "train")
+        PRWDataset(data_root=str(tiny_copy))
 
 
 def test_a_missing_root_shows_the_layout(tmp_path):
@@ -102,7 +113,7 @@ def test_a_missing_root_shows_the_layout(tmp_path):
 
 @pytest.mark.parametrize("step", ["..", "frames"])
 def test_a_root_one_folder_off_shows_what_was_found_and_the_right_one(tiny_copy, step):
-    with pytest.raises(UserError, match=rf"(?s)It holds .*PRW seems to be in {tiny_copy}:"):
+    with pytest.raises(UserError, match=rf"(?s)It holds .*It seems to be in {tiny_copy}:"):
         read_prw((tiny_copy / step).resolve(), "train")
 
 

@@ -178,7 +178,7 @@ def test_an_undetected_person_counts_and_one_seen_once_is_left_out(caplog):
 def test_incomplete_or_broken_predictions_are_refused(three_sightings):
     predictions = predict(three_sightings, everyone([1], [0]), [[1]])
     for change, message in [
-        ({"images": predictions.images[:2]}, "leave out 1 of 3 test images"),
+        ({"images": np.array(["0.jpg", "1.jpg", "9.jpg"])}, "leave out 1 of 3 test images"),
         ({"query_image": np.array([1])}, "leave out a query in 0.jpg"),
         ({"query_embedding": np.array([[np.nan]])}, "NaN"),
     ]:

@@ -1,0 +1,1 @@
+"""Other tools' annotation formats, each read into the same `Annotations`."""

@@ -1,0 +1,105 @@
+"""COCO JSON whose annotations carry an identity or a track."""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mmps.errors import UserError
+from mmps.video import is_video
+from sipn.datasets.sources.annotations import (
+    PERSON_IDS,
+    TRACK_IDS,
+    Annotations,
+    MarkedFrame,
+    plain,
+    read_text,
+    scope_of,
+)
+from sipn.datasets.sources.media import MediaFolder
+
+Entry = dict[str, Any]
+
+
+def add_coco(source: Path, into: Annotations) -> None:
+    add_document(load_coco(source), into, MediaFolder(source, into.options.images).find)
+
+
+def load_coco(path: Path) -> Entry:
+    try:
+        document = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not JSON: {error}. Export it again.") from error
+    parts = ("images", "annotations")
+    if not (isinstance(document, dict) and all(isinstance(document.get(p), list) for p in parts)):
+        raise UserError(f"{path} is not COCO JSON, which has lists of images and annotations.")
+    return document
+
+
+def add_document(document: Entry, into: Annotations, find: Callable[[str], Path | None]) -> None:
+    """Add a loaded file's frames. ``find`` gives the path of a ``file_name``."""
+    entry: Any = None
+    try:
+        categories = {str(entry["id"]): entry["name"] for entry in document.get("categories", [])}
+        videos = {str(entry["id"]): entry for entry in document.get("videos", [])}
+        frames: dict[str, MarkedFrame | None] = {}
+        for entry in document["images"]:
+            if str(entry["id"]) in frames:
+                raise UserError(f"{into.source} has two images with the id {entry['id']}.")
+            video = videos.get(str(entry.get("video_id")), {})
+            frames[str(entry["id"])] = _frame(entry, video, into, find)
+        for entry in document["annotations"]:
+            if str(entry["image_id"]) not in frames:
+                into.dropped["boxes of an image that is not listed"] += 1
+                continue
+            category = str(entry.get("category_id"))
+            frame = frames[str(entry["image_id"])]
+            if frame and (not categories or into.admits(categories.get(category, category))):
+                _add_box(entry, frame, into)
+    except UserError:
+        raise
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        problem = f"lacks {error}" if isinstance(error, KeyError) else "is not as COCO's are"
+        raise UserError(f"An entry of {into.source} {problem}: {str(entry)[:120]}") from error
+
+
+def _frame(
+    image: Entry, video: Entry, into: Annotations, find: Callable[[str], Path | None]
+) -> MarkedFrame | None:
+    name = _first(image, "file_name") or _first(video, "file_name", "name") or image["file_name"]
+    number = _first(image, "frame", "frame_id", "frame_index")
+    frame = None if number is None else int(number)
+    camera = _first(image, "camera", "camera_id", "cam_id")
+    camera = None if camera is None else str(camera)
+    sized = image.get("width") and image.get("height")
+    size = (int(image["width"]), int(image["height"])) if sized else None
+    if (path := find(name)) is None:
+        into.lacks(name, frame)
+        return None
+    if is_video(path):
+        return into.video_frame(
+            path, int(image["frame_id"] if frame is None else frame), camera, size
+        )
+    title = _first(image, "video", "video_id")
+    if title is not None:
+        title = into.video((into.numbering, str(title)), str(video.get("name", title)))
+    time, fps = _first(image, "time"), _first(video, "fps", "frame_rate")
+    known = {"video": title, "frame": frame, "size": size, "name": name}
+    known["camera"] = camera or (title if "video_id" in image else None)
+    return into.image(path, fps and float(fps), time=time and float(time), **known)
+
+
+def _add_box(annotation: Entry, frame: MarkedFrame, into: Annotations) -> None:
+    x, y, w, h = (math.nan if value is None else float(value) for value in annotation["bbox"])
+    fields = {**(annotation.get("attributes") or {}), **annotation}
+    ids = {plain(key): value for key, value in fields.items()}
+    name = next((name for name in PERSON_IDS + TRACK_IDS if name in ids), None)
+    person = ids[name] if name and fields.get("is_known", True) else None
+    ignored = any(fields.get(flag) in (1, "1", "true") for flag in ("iscrowd", "ignore"))
+    is_query = fields.get("query") is True
+    into.add(frame, [x, y, x + w, y + h], person, scope_of(name), ignored, is_query)
+
+
+def _first(entry: Entry, *keys: str) -> Any:
+    return next((entry[key] for key in keys if entry.get(key) is not None), None)

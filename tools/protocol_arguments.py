@@ -1,0 +1,29 @@
+"""The arguments that choose how predictions are scored."""
+
+import argparse
+from typing import Any
+
+from mmps.errors import UserError
+
+
+def add_protocol_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("protocol (default: the config's)").add_argument
+    add(
+        "--protocol", help="whole, cross-camera, apart, occlusion, low-resolution or a gallery size"
+    )
+    switch = argparse.BooleanOptionalAction
+    add("--flat-iou", action=switch, help="ask an IoU of 0.5 of small people too")
+    add("--context", action=switch, help="rescore by context matching (CBGM)")
+    add("--true-boxes", action=switch, help="true boxes take the place of detections")
+
+
+def apply_protocol_arguments(cfg: Any, args: argparse.Namespace) -> None:
+    changes = {name: getattr(args, name) for name in ("flat_iou", "context", "true_boxes")}
+    if args.protocol is not None:
+        changes |= {"gallery": args.protocol, "whole_if_fewer": False}
+    if changes := {name: value for name, value in changes.items() if value is not None}:
+        if "PersonSearch" not in str(cfg.runner_type):
+            raise UserError("Protocols are for person search. Give a SIPN config, or leave it out.")
+        from sipn.evaluation.protocols import protocol_of
+
+        cfg.test_evaluator.protocol = vars(protocol_of(cfg.test_evaluator)) | changes
