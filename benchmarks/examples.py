@@ -1,8 +1,8 @@
 """Train each example on drawn scenes with tools/train.py, and check that it finds people.
 
-The networks keep their full size. The input's size, the batch and the schedule change. An example
-passes if it finds half of the people, and its mAP is five times that of chance: true boxes with
-random embeddings. The exit status says whether all passed.
+The networks keep their full size. The input's size, the batch, the count of sampled boxes and the
+schedule change. An example passes if it finds half of the people, and its mAP is five times that of
+chance: true boxes with random embeddings. The exit status says whether all passed.
 """
 
 import argparse
@@ -56,6 +56,10 @@ def configure(name, args):
     fit_to_frames(cfg, FRAME_SIZE)
     if args.random_start:
         start_at_random(cfg)
+        cfg.optim_wrapper.optimizer.lr *= 1 if name == "rtmdet" else 3
+    for part in nested_dicts(cfg.model):
+        if part.get("type") == "RandomSampler":  # a drawn scene holds four people at most
+            part["num"] = min(part["num"], 64)
     cfg.train_dataloader.update(batch_size=args.batch, num_workers=0)
     cfg.test_dataloader.num_workers = 0
     cfg.train_cfg.max_epochs = cfg.default_hooks.checkpoint.interval = args.epochs

@@ -1,7 +1,12 @@
-"""The examples, narrowed until a few steps take a second."""
+"""The examples, narrowed until a few steps take a second, and the ways to run them."""
 
 import copy
 import functools
+
+from mmdet.registry import MODELS
+from mmengine.dataset import Compose, pseudo_collate
+from mmengine.model import revert_sync_batchnorm
+from mmengine.runner import Runner
 
 from benchmarks.examples import CONFIGS, fit_to_frames, start_at_random
 from mmps.toolbox.config import nested_dicts, read_config, set_everywhere
@@ -49,3 +54,33 @@ def narrowed(cfg):
     cfg.train_dataloader.dataset.indices = 4
     cfg.train_cfg.max_epochs = 1
     return cfg
+
+
+def run(command, cfg, folder, data, *more):
+    cfg.dump(folder / "config.py")
+    places = ["--data-root", data, "--work-dir", folder / command.__name__]
+    command.main([str(argument) for argument in (folder / "config.py", *places, *more)])
+    return folder / command.__name__
+
+
+def stock(cfg):
+    detector = revert_sync_batchnorm(MODELS.build(copy.deepcopy(cfg.model.detector)))
+    detector.init_weights()
+    return detector.eval()
+
+
+def packed(cfg, data):
+    frame = {"img_path": str(data / "query.jpg"), "instances": []}
+    return pseudo_collate([Compose(cfg.test_dataloader.dataset.pipeline)(frame)])
+
+
+def plain_runner(cfg, folder):
+    """Return mmengine's own Runner, around the detector alone."""
+    return Runner(
+        cfg.model.detector,
+        str(folder),
+        train_dataloader=cfg.train_dataloader,
+        train_cfg=cfg.train_cfg,
+        optim_wrapper=cfg.optim_wrapper,
+        default_scope="mmdet",
+    )

@@ -1,39 +1,21 @@
 """Every example, through the commands that a user runs."""
 
-import copy
 import json
 
 import numpy as np
 import pytest
 import torch
 from mmdet.registry import MODELS
-from mmengine.dataset import Compose, pseudo_collate
 from mmengine.model import revert_sync_batchnorm
 
-from benchmarks.examples import DETECTORS, PARTS
-from mmps.model_file import read_model
-from mmps.toolbox.config import set_everywhere
+from benchmarks.examples import CONFIGS, DETECTORS, PARTS
+from mmps.errors import UserError
+from mmps.model_file import read_checkpoint, read_model
+from mmps.toolbox.config import read_config, set_everywhere
+from mmps.toolbox.stored_config import checked_config
 from mmps_tools import test, train
 from sipn.search import PersonSearchInferencer
-from tests.configs.small import small
-
-
-def run(command, cfg, folder, data, *more):
-    cfg.dump(folder / "config.py")
-    places = ["--data-root", data, "--work-dir", folder / command.__name__]
-    command.main([str(argument) for argument in (folder / "config.py", *places, *more)])
-    return folder / command.__name__
-
-
-def stock(cfg):
-    detector = revert_sync_batchnorm(MODELS.build(copy.deepcopy(cfg.model.detector)))
-    detector.init_weights()
-    return detector.eval()
-
-
-def packed(cfg, data):
-    frame = {"img_path": str(data / "query.jpg"), "instances": []}
-    return pseudo_collate([Compose(cfg.test_dataloader.dataset.pipeline)(frame)])
+from tests.configs.small import packed, plain_runner, run, small, stock
 
 
 @pytest.mark.parametrize("name", [*DETECTORS, *PARTS, "resnet34"])
@@ -75,3 +57,56 @@ def test_a_frozen_stock_checkpoint_keeps_its_weights_and_its_boxes(name, tiny, t
     inside = theirs.bboxes.clamp(min=0).minimum(torch.tensor([256, 192] * 2))
     torch.testing.assert_close(ours.bboxes, inside)
     torch.testing.assert_close(ours.scores, theirs.scores ** (0.5 if name == "fcos" else 1))
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_an_example_names_no_download_but_hugging_faces(name):
+    model = read_config(CONFIGS[name]).model
+    assert "://" not in repr(model)
+    assert checked_config(model, "file") == model
+
+
+@pytest.mark.skipif(torch.__version__ < "2.6", reason="it cannot skip a checkpoint's logs safely")
+def test_a_checkpoint_of_mmengines_runner_with_cocos_classes_is_fine_tuned(tiny, tmp_path):
+    cfg = small("retinanet")
+    cfg.train_dataloader.dataset.data_root = str(tiny)
+    plain_runner(cfg, tmp_path / "stock").train()
+    checkpoint = tmp_path / "stock/epoch_1.pth"
+    work = run(train, cfg, tmp_path, tiny, "--cfg-options", f"load_from={checkpoint}")
+    name = "bbox_head.retina_cls.weight"
+    before = read_checkpoint(checkpoint)["state_dict"][name]
+    after = read_model(work / "model.safetensors").tensors[f"detector.{name}"]
+    assert len(after) == 80 * 9
+    assert 0 < (after - before).abs().max() < 1e-3
+
+
+def test_only_class_0_is_a_person(tiny):
+    cfg = small("faster_rcnn")
+    set_everywhere(cfg, "num_classes", 3)
+    cfg.model.detector.test_cfg.rcnn.max_per_img = 100
+    model = MODELS.build(cfg.model).eval()
+    with torch.no_grad():
+        ours, theirs = (
+            part.test_step(packed(cfg, tiny))[0].pred_instances for part in (model, model.detector)
+        )
+    assert 0 < len(ours) < len(theirs)
+    assert torch.equal(ours.scores, theirs.scores[theirs.labels == 0])
+
+
+@pytest.mark.parametrize(
+    ("option", "meta", "message"),
+    [
+        ("num_classes=1", {}, r"does not fit the config's RetinaNet.*retina_cls.*num_classes=N"),
+        ("num_classes=80", {"cfg": "backbone=dict(style='caffe')"}, "caffe-style ResNet"),
+        ("load_from=None", {}, "A frozen detector needs trained weights"),
+        ("model.reid_features=[backbone.stage1]", {}, r"backbone\.stage1.*backbone\.layer1"),
+        ("model.reid_features=neck", {}, r"The maps have \[32, 32, 32\] channels"),
+        ("model.person_score=1", {}, "between 0 and 1"),
+    ],
+)
+def test_weights_or_settings_that_do_not_fit_are_an_error(option, meta, message, tiny, tmp_path):
+    cfg = small("retinanet")
+    torch.save({"state_dict": stock(cfg).state_dict(), "meta": meta}, tmp_path / "stock.pth")
+    cfg.load_from, cfg.model.freeze_detector = str(tmp_path / "stock.pth"), True
+    with pytest.raises(UserError, match=message):
+        run(train, cfg, tmp_path, tiny, "--cfg-options", option)

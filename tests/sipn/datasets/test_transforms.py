@@ -1,9 +1,14 @@
+import random
+
 import numpy as np
 import pytest
-from mmengine.dataset import Compose
-from PIL import Image
+from mmdet.datasets import MultiImageMixDataset
+from mmengine.dataset import BaseDataset, Compose
+from PIL import Image, ImageOps
 
+from benchmarks.examples import CONFIGS, DETECTORS
 from mmps.errors import UserError
+from mmps.toolbox.config import read_config
 
 COLOURS = {2**62 + 1: (255, 0, 0), 0: (0, 255, 0), -1: (0, 0, 255)}
 
@@ -45,6 +50,51 @@ def test_each_key_stays_with_its_person(record, transform):
             assert tuple(packed["inputs"][:, int(y), int(x)].flip(0).tolist()) == COLOURS[key]
             checked += 1
     assert checked >= 10
+
+
+@pytest.mark.parametrize("cached", [True, False])
+@pytest.mark.parametrize("mixing", ["Mosaic", "MixUp"])
+def test_each_key_stays_with_its_person_when_frames_are_mixed(record, mixing, cached, tmp_path):
+    # The same colours elsewhere, in another order, so that a label kept by position is wrong.
+    ImageOps.mirror(Image.open(record["img_path"])).save(tmp_path / "b.png")
+    mirrored = [
+        {**one, "bbox": [200 - one["bbox"][2], 20, 200 - one["bbox"][0], 90]}
+        for one in record["instances"][1:]
+    ]
+    loading = [{"type": "LoadScene"}, {"type": "LoadAnnotations"}]
+    frames = BaseDataset(pipeline=loading, serialize_data=False, lazy_init=True)
+    frames.data_list = [record, {"img_path": str(tmp_path / "b.png"), "instances": mirrored}]
+    frames._fully_initialized = True
+    steps = [
+        {"type": "Cached" * cached + mixing, "img_scale": (200, 100), "pad_val": 0},
+        {"type": "FilterAnnotations", "min_gt_bbox_wh": (6, 6), "keep_empty": False},
+        {"type": "PackPersonSearchInputs"},
+    ]
+    mixed = MultiImageMixDataset(frames, steps)
+    np.random.seed(0)
+    random.seed(0)
+    counts = []
+    for packed in (mixed[index % 2] for index in range(20)):
+        truth = packed["data_samples"].gt_instances
+        for (x, y), key in zip(truth.bboxes.centers, truth.person_keys.tolist(), strict=True):
+            pixel = packed["inputs"][:, int(y), int(x)].flip(0)
+            assert pixel[COLOURS[key].index(255)] > 120  # MixUp shows each person at half strength
+        counts.append(len(truth))
+    assert max(counts) > len(COLOURS)
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_no_example_sees_a_crowd_but_each_sees_the_person_in_it(record, name):
+    record["instances"] = [
+        record["instances"][1],
+        {"bbox": [-5, 0, 200, 100], "bbox_label": -1, "ignore_flag": 1},
+    ]
+    pipeline = Compose(read_config(CONFIGS[name]).train_dataloader.dataset.pipeline)
+    np.random.seed(0)
+    packed = pipeline(record)
+    blue, green, red = packed["inputs"].amax(dim=(1, 2)).tolist()
+    assert (red, green, blue) == (114, 255, 114)
+    assert packed["data_samples"].gt_instances.person_keys.tolist() == [0]
 
 
 def test_an_ignored_region_is_not_a_person(record):

@@ -1,0 +1,49 @@
+import pytest
+import torch
+from mmdet.registry import MODELS
+from mmengine.config import Config
+from safetensors.torch import save_file
+
+from mmps.errors import UserError
+from mmps.toolbox.config import nested_dicts, package_folder
+from mmps.toolbox.stock import stock_detector
+
+CSPNEXT = {"type": "CSPNeXt", "deepen_factor": 0.1, "widen_factor": 0.125}
+
+
+@pytest.mark.parametrize("pretrained", ["a/b", None])
+def test_a_stock_detector_differs_only_in_where_its_weights_come_from(pretrained):
+    name = "_base_/models/faster-rcnn_r50-caffe-c4.py"
+    ours = stock_detector(name, pretrained)
+    theirs = Config.fromfile(package_folder("mmdet") / ".mim/configs" / name).model
+    sources = [
+        [part.pop("init_cfg") for part in nested_dicts(m) if "init_cfg" in part]
+        for m in (ours, theirs)
+    ]
+    assert sources[0] == [pretrained and {"type": "StrictPretrained", "pretrained": "a/b"}] * 2
+    assert ours == theirs
+
+
+def test_weights_reach_a_backbone_whose_config_has_none():
+    assert stock_detector("yolox/yolox_s_8xb8-300e_coco.py", "a/b").backbone.init_cfg.pretrained
+
+
+def test_an_unknown_config_is_named():
+    with pytest.raises(UserError, match=r"mmdet has no config yolo/v99\.py"):
+        stock_detector("yolo/v99.py", None)
+
+
+def test_a_stock_backbone_keeps_every_pretrained_weight_or_raises(tmp_path):
+    def initialised(source, **changes):
+        start = {"type": "StrictPretrained", "pretrained": str(source)}
+        backbone = MODELS.build(CSPNEXT | changes | {"init_cfg": start})
+        backbone.init_weights()
+        return backbone
+
+    weights, file = MODELS.build(CSPNEXT).state_dict(), tmp_path / "w.safetensors"
+    save_file(weights, file)
+    torch.testing.assert_close(initialised(file).state_dict(), weights)
+    with pytest.raises(UserError, match="do not fit CSPNeXt"):
+        initialised(file, widen_factor=0.25)
+    with pytest.raises(UserError, match="There is no file"):
+        initialised(tmp_path / "none.pth")
