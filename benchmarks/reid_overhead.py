@@ -1,12 +1,11 @@
-"""Time a frozen detector alone and with its re-ID head, at 20 people a frame.
+"""Time what the re-ID head adds to a frozen detector, at 20 people a frame.
 
-Both run the same frame in turn, from pixels to boxes, and their boxes are compared first. Time
-does not depend on training, so the weights are random, and each detector is set to return exactly
-the wanted number of boxes. Its class count is 1, since other classes would cost the head nothing.
+Each pass is timed twice, around the detector and around the whole model, since the head's time is
+less than the difference between two passes. The boxes are first compared with the detector's own.
+The weights are random, so each detector is set to return exactly the wanted number of people.
 """
 
 import argparse
-import statistics
 import time
 
 import numpy as np
@@ -38,10 +37,18 @@ def build(path, people, device):
     return model.to(device).eval(), pseudo_collate([packed])
 
 
-def timed(model, batch):
-    start = time.perf_counter()
-    boxes = model.test_step(batch)[0].pred_instances.bboxes.cpu()  # which waits for a GPU
-    return time.perf_counter() - start, boxes
+def time_predict(model, seconds):
+    """Make each call of ``model.predict`` add its duration to ``seconds``."""
+    predict = model.predict
+
+    def timed(*args, **kwargs):
+        start = time.perf_counter()
+        samples = predict(*args, **kwargs)
+        samples[0].pred_instances.scores.cpu()  # which waits for a GPU
+        seconds.append(time.perf_counter() - start)
+        return samples
+
+    model.predict = timed
 
 
 @torch.no_grad()
@@ -57,14 +64,17 @@ def main():
     rows = []
     for name in args.only:
         model, batch = build(MODELS_TIMED[name], args.people, args.device)
-        (_, stock), (_, ours) = timed(model.detector, batch), timed(model, batch)
+        stock, ours = (
+            part.test_step(batch)[0].pred_instances.bboxes.cpu() for part in (model.detector, model)
+        )
         assert len(ours) == args.people
         torch.testing.assert_close(ours, stock.clamp(min=0).minimum(torch.tensor([1920, 1080] * 2)))
-        pairs = [
-            (timed(model.detector, batch)[0], timed(model, batch)[0]) for _ in range(args.repeats)
-        ]
-        alone = statistics.median(first for first, _ in pairs)
-        added = statistics.median(second - first for first, second in pairs)
+        inner, whole = [], []
+        time_predict(model.detector, inner)
+        time_predict(model, whole)
+        for _ in range(args.repeats):
+            model.test_step(batch)
+        alone, added = np.median(inner), np.median(np.subtract(whole, inner))
         rows.append(f"| {name} | {1e3 * alone:.1f} | {1e3 * added:.1f} | {added / alone:.1%} |")
     print("| Model | Detector, ms | The head adds, ms | Share |", "|---" * 4 + "|", *rows, sep="\n")
 
