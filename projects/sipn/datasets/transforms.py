@@ -9,8 +9,7 @@ from mmdet.datasets.transforms import PackDetInputs
 from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import get_box_tensor
 
-from mmps.errors import UserError
-from mmps.images import read_image
+from mmps.images import check_annotated_size, read_image
 
 _GREY = 114  # what stock transforms pad with
 
@@ -24,11 +23,7 @@ class LoadScene(BaseTransform):
             results["img"] = read_image(results["img_path"])
         height, width = results["img_shape"] = results["ori_shape"] = results["img"].shape[:2]
         annotated = results.get("width", width), results.get("height", height)
-        if annotated != (width, height):
-            raise UserError(
-                f"{results['img_path']} is {width}x{height}, but is annotated as "
-                f"{annotated[0]}x{annotated[1]}. Use the images that were annotated."
-            )
+        check_annotated_size(results.get("img_path", "The image"), (width, height), annotated)
         return results
 
 
