@@ -4,13 +4,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sipn.ops.ranks import rows_of_all_ranks
+
 
 class OIMMemory(nn.Module):
     """A lookup table of known people and a circular queue of unlabelled ones.
 
     A person is named by a key: any integer from 0 up. Negative keys are unlabelled. Call
     ``reset`` with the training set's keys, then ``loss`` and ``update`` once per batch, on
-    L2-normalised embeddings.
+    L2-normalised embeddings. Under ``torch.distributed`` every process does so, with the same keys
+    for ``reset``, and all keep the same memory.
 
     Args:
         dim: Length of an embedding.
@@ -55,10 +58,10 @@ class OIMMemory(nn.Module):
 
     @torch.no_grad()
     def update(self, embeddings: Tensor, keys: Tensor) -> None:
-        """Merge labelled embeddings into the table, in order, and queue the others."""
+        """Merge all processes' labelled embeddings into the table, in order; queue the others."""
         # One overflowed step would otherwise poison every later one.
         finite = embeddings.isfinite().all(dim=1)
-        embeddings, keys = embeddings[finite].to(self.queue.dtype), keys[finite]
+        embeddings, keys = rows_of_all_ranks(embeddings[finite].to(self.queue.dtype), keys[finite])
         self._merge(embeddings[keys >= 0], self._rows(keys[keys >= 0]))
         self._enqueue(embeddings[keys < 0])
 
