@@ -1,45 +1,78 @@
 """The arguments that every verb with a CONFIG shares."""
 
 import argparse
+import importlib.util
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mmps import toolbox
+from mmps.errors import UserError
 from mmps.files import writable_folder
+
+
+def add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("config", type=Path)
+    add("--data-root", help="the dataset's folder")
+    add("--holdout", type=float, metavar="SHARE", help="tune on this share of the training set")
+    add("--cfg-options", nargs="+", action="extend", default=[], metavar="KEY=VALUE")
 
 
 def config_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    add = parser.add_argument
-    add("config", type=Path)
-    add("--data-root", help="the dataset's folder")
-    add("--work-dir", help="where results go (default: work_dirs/CONFIG)")
-    add("--holdout", type=float, metavar="SHARE", help="tune on this share of the training set")
-    add("--cfg-options", nargs="+", action="extend", default=[], metavar="KEY=VALUE")
-    add("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
-    add("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
+    add_data_arguments(parser)
+    parser.add_argument("--work-dir", help="where results go (default: work_dirs/CONFIG)")
+    parser.set_defaults(launcher="none")
     return parser
+
+
+def add_launcher(parser: argparse.ArgumentParser) -> None:
+    # Processes that torchrun started would otherwise each run alone, and write the same files.
+    default = "pytorch" if "TORCHELASTIC_RUN_ID" in os.environ else "none"
+    choices = ["none", "pytorch", "slurm", "mpi"]
+    add = parser.add_argument
+    add("--launcher", choices=choices, default=default, help="what started several processes")
+    add("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
+
+
+def data_config_from(args: argparse.Namespace) -> Any:
+    """Return the config for what it says of the data, without the seconds that torch takes."""
+    if not importlib.util.find_spec("mmengine"):
+        toolbox.install()  # which says how to get it
+    from mmps.toolbox.config import read_config
+
+    return _with_arguments(read_config(args.config, import_parts=False), args)
 
 
 def config_from(args: argparse.Namespace, model: Path | None = None) -> Any:
     """Return the mmengine config that the arguments describe, around ``model`` if given."""
     toolbox.install()
-    from mmps.toolbox.config import apply_options, read_config, set_everywhere
+    from mmps.toolbox.config import read_config
     from mmps.toolbox.stored_config import adopt_stored_model
 
     cfg = read_config(args.config)
     if model is not None:
         adopt_stored_model(cfg, model)
+    cfg = _with_arguments(cfg, args)
+    cfg.launcher = args.launcher
+    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{args.config.stem}"
+    writable_folder(cfg.work_dir)
+    return cfg
+
+
+def _with_arguments(cfg: Any, args: argparse.Namespace) -> Any:
+    from mmps.toolbox.config import apply_options, nested_dicts, set_everywhere
+
     apply_options(cfg, args.cfg_options)
     if args.data_root is not None:
         set_everywhere(cfg, "data_root", args.data_root)
     if args.holdout is not None:
+        if not any("holdout" in part for part in nested_dicts(cfg.to_dict())):
+            raise UserError(f"{args.config} has no holdout to set. Leave out --holdout.")
         set_everywhere(cfg, "holdout", args.holdout)
-    cfg.launcher = args.launcher
-    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{args.config.stem}"
-    writable_folder(cfg.work_dir)
     return cfg
 
 
@@ -48,6 +81,8 @@ def runner_of(cfg: Any) -> Iterator[Any]:
     from mmengine.registry import RUNNERS
 
     from mmps.toolbox.config import config_errors
+    from mmps.toolbox.processes import leaving_group
 
-    with config_errors():  # around the whole run, since a runner builds its parts as it goes
+    # Around the whole run, since a runner builds its parts as it goes.
+    with config_errors(), leaving_group():
         yield RUNNERS.build(cfg)

@@ -9,11 +9,13 @@ from pathlib import Path
 from mmps.errors import UserError
 from mmps.files import writable_folder
 from mmps_tools.cli import run
-from mmps_tools.config_arguments import config_from, config_parser, runner_of
+from mmps_tools.config_arguments import add_launcher, config_from, config_parser, runner_of
+from mmps_tools.protocol_arguments import add_protocol_arguments, apply_protocol_arguments
 
 
 def main(argv: list[str]) -> None:
     parser = config_parser(__doc__)
+    add_launcher(parser)
     add = parser.add_argument
     add("model", type=Path, help="a model file or a checkpoint")
     add("--out", type=Path, metavar="NPZ", help="save the predictions here")
@@ -21,16 +23,20 @@ def main(argv: list[str]) -> None:
     add("--show", action="store_true", help="show each test image in a window")
     add("--wait-time", type=float, default=2, help="seconds to show each for")
     add("--tta", action="store_true", help=argparse.SUPPRESS)
+    add_protocol_arguments(parser)
     args = parser.parse_args(argv)
 
     screen = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if args.show and sys.platform == "linux" and not screen:
         raise UserError("--show needs a screen, and there is none. Use --show-dir.")
+    if (args.show or args.show_dir) and args.launcher != "none":
+        raise UserError("Only rank 0 would draw its images. Use --show-dir in one process.")
     if args.tta:
         raise UserError("There is no test-time augmentation to turn on. Leave out --tta.")
     if args.out and args.out.suffix != ".npz":
         raise UserError(f"--out {args.out} must end in .npz, such as predictions.npz.")
     cfg = config_from(args, args.model)
+    apply_protocol_arguments(cfg, args)
     cfg.load_from, cfg.resume = str(args.model), False
     if args.out:
         writable_folder(args.out.parent)

@@ -5,14 +5,16 @@ import sys
 
 from mmps.errors import UserError
 from mmps_tools.cli import run
-from mmps_tools.config_arguments import config_from, config_parser, runner_of
+from mmps_tools.config_arguments import add_launcher, config_from, config_parser, runner_of
 
 
 def main(argv: list[str]) -> None:
     parser = config_parser(__doc__)
+    add_launcher(parser)
     add = parser.add_argument
     add("--resume", nargs="?", const="auto", metavar="CKPT", help="default: the latest checkpoint")
-    add("--amp", action="store_true", help="train in mixed precision, on CUDA")
+    add("--amp", action="store_true", help="mixed precision: float16 on CUDA, else bfloat16")
+    add("--amp-dtype", choices=["float16", "bfloat16"], help="mixed precision, in this type")
     add("--auto-scale-lr", action="store_true", help="scale the learning rate to the batch size")
     args = parser.parse_args(argv)
 
@@ -21,12 +23,10 @@ def main(argv: list[str]) -> None:
         cfg.resume = True
         if args.resume != "auto":
             cfg.resume_from = args.resume
-    if args.amp:
-        import torch
+    if args.amp or args.amp_dtype:
+        from mmps.toolbox.precision import use_mixed_precision
 
-        if not torch.cuda.is_available() or "optim_wrapper" not in cfg:
-            raise UserError("--amp needs CUDA, and a network to train. Leave it out.")
-        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+        use_mixed_precision(cfg, args.amp_dtype)
     if args.auto_scale_lr:
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
             raise UserError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")

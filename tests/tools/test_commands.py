@@ -128,8 +128,8 @@ def test_a_test_that_would_mislead_or_destroy_is_refused(
     ("tool", "arguments", "message"),
     [
         (mmps_tools.train, ["none.py"], "no config none.py"),
-        (mmps_tools.train, [DEMO, "--amp"], "needs CUDA"),
-        (mmps_tools.train, [DEMO, "--launcher", "pytorch"], "one process"),
+        (mmps_tools.train, [DEMO, "--amp-dtype", "float16"], "needs CUDA"),
+        (mmps_tools.train, [DEMO, "--launcher", "pytorch"], "that torchrun"),
         (mmps_tools.train, [DEMO, "--cfg-options", "epochs"], "key=value"),
         (mmps_tools.train, [DEMO, "--work-dir", DEMO / "work"], "Cannot write"),
         (mmps_tools.test, [DEMO, "m.pth", "--show"], "needs a screen"),

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmengine.dist import master_only
 from mmengine.logging import MMLogger
-from mmengine.runner import Runner
+from mmengine.runner import EpochBasedTrainLoop
 from mmengine.utils import apply_to
 
 from mmps.errors import UserError
 from mmps.files import atomic_path
 from mmps.model_file import read_checkpoint, unmatched_weights
 from mmps.toolbox.config import dump_config
+from mmps.toolbox.processes import on_first_rank
+from mmps.toolbox.scalable_runner import ScalableRunner, unwrapped
 
 # What mmengine says of its own workings, which no user can act on.
 _TOOLBOX_CHATTER = (
@@ -27,7 +30,7 @@ _TOOLBOX_CHATTER = (
 )
 
 
-class SafeRunner(Runner):
+class SafeRunner(ScalableRunner):
     """Use as a Runner. Only the saving and loading of weights, and the log's preamble, differ."""
 
     #: Testing and resuming need every weight. ``load_from`` may start a changed network.
@@ -39,7 +42,7 @@ class SafeRunner(Runner):
         # mmengine follows an absolute path in a text file, which a kill or a move breaks, and
         # would resume a fine-tuning run from its `load_from` instead of its own checkpoint.
         if self._resume and not self._has_loaded:
-            if checkpoint := self.cfg.get("resume_from") or self.latest_checkpoint():
+            if checkpoint := self.cfg.get("resume_from") or on_first_rank(self.latest_checkpoint)():
                 self._load_from = str(checkpoint)
             else:
                 self.logger.info(
@@ -51,19 +54,21 @@ class SafeRunner(Runner):
     def resume(self, filename: str, **kwargs: Any) -> None:
         # mmengine restores the old schedule even when the config's has changed, so that added
         # epochs would run at the rate of zero where a cosine ends.
-        if read_checkpoint(filename)["meta"].get("schedule") == self._schedule():
+        if _stored_schedule(filename) == self._schedule():
             super().resume(filename, **kwargs)
             return
         configured = [dict(group) for group in self.optim_wrapper.param_groups]
         super().resume(filename, **kwargs | {"resume_param_scheduler": False})
         for group, settings in zip(self.optim_wrapper.param_groups, configured, strict=True):
             group.update(settings)
+        if isinstance(self.train_loop, EpochBasedTrainLoop):  # an epoch's length may have changed
+            self.train_loop._iter = self.epoch * len(self.train_dataloader)
         self._replay_schedule()
         self.logger.info("The schedule has changed: the learning rate follows the new one.")
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         # mmengine unpickles freely on old torch, and reports unmatched weights as a warning.
-        checkpoint = read_checkpoint(filename)
+        checkpoint = on_first_rank(read_checkpoint)(filename)
         checkpoint["meta"].pop("config", None)  # Runner.resume would run it as Python
         if self._resume and not {"optimizer", "message_hub"} <= checkpoint.keys():
             raise UserError(
@@ -76,6 +81,7 @@ class SafeRunner(Runner):
         self.logger.info(f"Loaded {filename}")
         return checkpoint
 
+    @master_only
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
         with atomic_path(Path(out_dir, filename)) as partial:
             super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
@@ -86,6 +92,7 @@ class SafeRunner(Runner):
             kwargs["checkpoint"]["meta"]["schedule"] = self._schedule()
             _keep_plain_data(kwargs["checkpoint"])
 
+    @master_only
     def dump_config(self) -> None:
         dump_config(self.cfg, self.work_dir)
 
@@ -94,9 +101,17 @@ class SafeRunner(Runner):
         logger.addFilter(lambda record: not str(record.msg).startswith(_TOOLBOX_CHATTER))
         return logger
 
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        # Under a name that an earlier run used, hooks would get that run's folder or type.
+        if isinstance(visualizer, dict):
+            visualizer = {**visualizer, "name": self.experiment_name}
+        return super().build_visualizer(visualizer)
+
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         # The stock preamble is 400 lines that bury any error. The config is saved in work_dir.
         device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
+        if self.distributed:
+            device += f", {self.world_size} processes over {torch.distributed.get_backend()}"
         self.logger.info(f"torch {torch.__version__} on {device}, seed {self.seed}")
 
     def latest_checkpoint(self) -> Path | None:
@@ -109,7 +124,8 @@ class SafeRunner(Runner):
 
     def _schedule(self) -> str:
         parts = ("optim_wrapper", "param_scheduler", "auto_scale_lr")
-        return repr([self.max_iters, *(self.cfg.get(part) for part in parts)])
+        ranks = [self.world_size] if self.world_size > 1 else []
+        return repr([self.max_iters, *(self.cfg.get(part) for part in parts), *ranks])
 
     def _replay_schedule(self) -> None:
         per_epoch = len(self.train_dataloader)
@@ -121,8 +137,9 @@ class SafeRunner(Runner):
                         scheduler.step()
 
     def _load_weights(self, tensors: dict[str, torch.Tensor], filename: str) -> None:
-        own = self.model.state_dict().keys()
-        unmatched = unmatched_weights(self.model, tensors)
+        model = unwrapped(self.model)
+        own = model.state_dict().keys()
+        unmatched = unmatched_weights(model, tensors)
         exact = self.needs_every_weight or self._resume
         if exact:  # a deeper network holds every weight of a shallower one
             unmatched += sorted(tensors.keys() - own)
@@ -135,7 +152,12 @@ class SafeRunner(Runner):
                 )
             self.logger.info(f"{summary} do not match {filename} and start afresh.")
         fitting = {name: tensors[name] for name in (own & tensors.keys()) - set(unmatched)}
-        self.model.load_state_dict(fitting, strict=False)
+        model.load_state_dict(fitting, strict=False)
+
+
+@on_first_rank
+def _stored_schedule(filename: str) -> str | None:
+    return read_checkpoint(filename)["meta"].get("schedule")
 
 
 def _keep_plain_data(checkpoint: dict[str, Any]) -> None:

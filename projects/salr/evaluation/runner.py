@@ -30,7 +30,7 @@ class SALRRunner:
 
     def __init__(self, cfg: Config) -> None:
         if cfg.get("launcher", "none") != "none":
-            raise UserError("SALR runs in one process. Leave out --launcher.")
+            raise UserError("SALR runs in one process. Start it without torchrun or --launcher.")
         self.cfg = cfg
         self.work_dir = writable_folder(cfg.work_dir)
         with DefaultScope.overwrite_default_scope("mmpretrain"):

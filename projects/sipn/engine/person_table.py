@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 import torch
 from mmdet.registry import HOOKS
-from mmengine.hooks import Hook
+from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 
 from mmps.errors import UserError
-from sipn.datasets.dataset import scenes_of
+from mmps.toolbox.scalable_runner import unwrapped
 from sipn.ops import OIMMemory
 
 
 def memories(model: torch.nn.Module) -> dict[str, OIMMemory]:
-    return {name: part for name, part in model.named_modules() if isinstance(part, OIMMemory)}
+    parts = unwrapped(model).named_modules()
+    return {name: part for name, part in parts if isinstance(part, OIMMemory)}
 
 
 def memory_state(model: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -37,14 +38,22 @@ class PersonTableHook(Hook):
         # A runner that only tests never builds its training set, and needs no table.
         self._training = not (self._trained or isinstance(runner._train_loop, dict | None))
         if self._training:
-            scenes = scenes_of(runner.train_dataloader.dataset)
-            keys = torch.from_numpy(np.concatenate([scene.people.keys for scene in scenes]))
+            keys = _keys_of(runner.train_dataloader.dataset)
             if not (keys >= 0).any():
                 raise UserError(
                     "Nobody in the training set has an id. Re-ID needs labelled people."
                 )
             for memory in memories(runner.model).values():
                 memory.reset(keys)
+
+    def before_train(self, runner: Runner) -> None:
+        # An average of queues is no queue, so the averaged model holds the memory itself.
+        for average in (hook.ema_model for hook in runner.hooks if isinstance(hook, EMAHook)):
+            for name, memory in memories(runner.model).items():
+                owner, _, attribute = name.rpartition(".")
+                setattr(average.module.get_submodule(owner), attribute, memory)
+            for entry in memory_state(runner.model):
+                average.avg_parameters.pop(entry, None)
 
     def after_train(self, runner: Runner) -> None:
         self._trained = True
@@ -68,3 +77,10 @@ class PersonTableHook(Hook):
         if self._training:
             runner.logger.info("The weights are kept, and the OIM table is reset for these people.")
         stored.update(own)
+
+
+def _keys_of(dataset: Any) -> torch.Tensor:
+    """Return the people in a dataset's scenes, or the labels of its crops."""
+    records = map(dataset.get_data_info, range(len(dataset)))
+    keys = [each["scene"].people.keys if "scene" in each else each["gt_label"] for each in records]
+    return torch.from_numpy(np.hstack(keys))

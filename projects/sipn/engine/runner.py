@@ -1,4 +1,4 @@
-"""A run from start to end: train, export the model file, and score that file."""
+"""What a person-search run checks, describes and scores."""
 
 import copy
 import statistics
@@ -8,42 +8,34 @@ from typing import Any
 import numpy as np
 from mmdet.registry import RUNNERS
 from mmengine.config import Config
+from mmengine.runner import TestLoop
 
 from mmps.errors import UserError
-from mmps.model_file import (
-    METADATA_KEY,
-    StoredModel,
-    encode_description,
-    read_checkpoint,
-    read_model,
-    write_model,
-)
-from mmps.toolbox.runner import SafeRunner
-from mmps.work_dir import MODEL_FILE, set_results_aside, write_metrics
+from mmps.model_file import read_description
+from mmps.toolbox.processes import on_first_rank
 from sipn.datasets.checks import check_has_images, check_no_leak
 from sipn.datasets.dataset import scenes_of
 from sipn.datasets.records import Scene
 from sipn.datasets.splits import held_out
-from sipn.engine.person_table import memory_state
+from sipn.engine.exporting import ExportingRunner
 from sipn.evaluation.protocols import make_trials, protocol_of
 
 
 @RUNNERS.register_module()
-class PersonSearchRunner(SafeRunner):
+class PersonSearchRunner(ExportingRunner):
     """Ends training with ``model.safetensors``, and testing with ``metrics.json``.
 
     A ``holdout`` on the training dataset makes a tuning run: it validates and tests on the
-    holdout, writes ``holdout_metrics.json``, and never opens the test set.
+    holdout, writes ``holdout_metrics.json``, and never opens the test set. A config that
+    validates on a holdout of its dataset's own gets both files.
     """
 
     method = "sipn"
-    _last_saved: Path | None = None
     _val_loop: Any
+    _test_loop: Any
 
     @classmethod
     def from_cfg(cls, cfg: Config) -> "PersonSearchRunner":
-        if cfg.get("launcher", "none") != "none":
-            raise UserError("Person search runs in one process. Leave out --launcher.")
         cfg = copy.deepcopy(cfg)
         if held := held_out(cfg):
             cfg.test_dataloader.dataset = held
@@ -55,96 +47,68 @@ class PersonSearchRunner(SafeRunner):
                 cfg[f"{part}_dataloader"].dataset.true_boxes = True
         return super().from_cfg(cfg)
 
-    def train(self) -> Any:
-        # Whatever can be wrong with the data is found now, not after hours of training.
-        if self.max_iters < 1:
-            raise UserError("There is nothing to train. Set train_cfg.max_epochs to 1 or more.")
+    def check_data(self) -> None:
         splits = {"train": scenes_of(self.train_dataloader.dataset)}
         check_has_images(splits["train"])
         if self._val_loop is not None and not len(self.val_dataloader.dataset):
             self._val_loop = None
         if self._val_loop is not None:
             splits |= self._scored_split("val")
-        if scorable := len(self.test_dataloader.dataset) > 0:
+        if len(self.test_dataloader.dataset):
             splits |= self._scored_split("test")
         check_no_leak(splits)
-        self._description = self._describe(splits["train"])
-        self._encoded_description = encode_description(self._description)
 
-        self.needs_every_weight = False
-        model = super().train()
-        if not (self._last_saved or self._resume):
-            self.save_checkpoint(
-                self.work_dir, f"epoch_{self.epoch}.pth", meta={"epoch": self.epoch}
-            )
-        exported = self._export()
-        if scorable:
-            self._load_from, self._resume, self._has_loaded = str(exported), False, False
+    def describe(self) -> dict[str, Any]:
+        scenes = scenes_of(self.train_dataloader.dataset)
+        sized = [(scene.size, scene.people.boxes) for scene in scenes if scene.size]
+        size = statistics.mode(size for size, _ in sized)
+        shares = [(y2 - y1) / size[1] for size, boxes in sized for _, y1, _, y2 in boxes]
+        return super().describe() | {
+            "holdout": _holdout(self.cfg),
+            "frame_size": size,
+            "person_height": float(np.median(shares)) * size[1],
+        }
+
+    def score_exported(self) -> None:
+        validated = self._val_loop is not None and _is_holdout(self.val_dataloader)
+        if validated and not self.is_testing_holdout():
+            # As a test, since the hooks of a validation would save more checkpoints.
+            test_loop = self.test_loop
+            self._test_loop = TestLoop(self, self.val_dataloader, self.val_evaluator)
+            super().test()
+            self._test_loop = test_loop
+        if len(self.test_dataloader.dataset):
             self.test()
-        return model
+
+    def is_testing_holdout(self) -> bool:
+        return _is_holdout(self.test_dataloader)
 
     def test(self) -> dict[str, float]:
-        ((split, scenes),) = self._scored_split("test").items()
+        (scenes,) = self._scored_split("test").values()
         shown = self.cfg.default_hooks.get("visualization", {}).get("test_out_dir")
         if shown and Path(shown) in {scene.path.parent.resolve() for scene in scenes}:
             raise UserError(
                 f"Pictures saved in {shown} would replace the test images. Choose another folder."
             )
         holdout = _holdout(self.cfg)
-        if holdout and read_model(self._load_from).description.get("holdout") != holdout:
+        if holdout and on_first_rank(read_description)(self._load_from).get("holdout") != holdout:
             raise UserError(
                 f"{self._load_from} was not trained with this holdout, so it has seen these "
                 "frames. Give the --holdout and holdout_seed that it was trained with."
             )
-        self.needs_every_weight = True
-        figures = super().test()
-        write_metrics(self.work_dir, figures, split == "holdout", self.logger)
-        return figures
-
-    def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
-        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
-            raise UserError("Training diverged: the weights are NaN. Lower the learning rate.")
-        self._claim_work_dir()
-        kwargs["meta"] = {**(kwargs.get("meta") or {}), METADATA_KEY: self._encoded_description}
-        super().save_checkpoint(out_dir, filename, *args, **kwargs)
-        self._last_saved = Path(out_dir, filename)
-
-    def _claim_work_dir(self) -> None:
-        continuing = self._resume and Path(self._load_from).resolve() == self.latest_checkpoint()
-        if not (self._last_saved or continuing):
-            set_results_aside(self.work_dir, self.logger)
+        return super().test()
 
     def _scored_split(self, part: str) -> dict[str, list[Scene]]:
         """Return the ``val`` or ``test`` scenes by their split's name, if they can be scored."""
-        dataset = getattr(self, f"{part}_dataloader").dataset
-        scenes = scenes_of(dataset)
+        loader = getattr(self, f"{part}_dataloader")
+        scenes = scenes_of(loader.dataset)
         check_has_images(scenes)
         make_trials(scenes, protocol_of(self.cfg.get(f"{part}_evaluator")))
-        return {"holdout" if getattr(dataset, "split", None) == "holdout" else "test": scenes}
+        return {"holdout" if _is_holdout(loader) else "test": scenes}
 
-    def _describe(self, scenes: list[Scene]) -> dict[str, Any]:
-        sized = [(scene.size, scene.people.boxes) for scene in scenes if scene.size]
-        size = statistics.mode(size for size, _ in sized)
-        shares = [(y2 - y1) / size[1] for size, boxes in sized for _, y1, _, y2 in boxes]
-        return {
-            "method": self.method,
-            "model": self.cfg.model,
-            "pipeline": self.cfg.test_dataloader.dataset.pipeline,
-            "holdout": _holdout(self.cfg),
-            "frame_size": size,
-            "person_height": float(np.median(shares)) * size[1],
-        }
 
-    def _export(self) -> Path:
-        # From the checkpoint, which under EMAHook holds the average that the model does not.
-        source = self._last_saved or self._load_from
-        weights, memory = read_checkpoint(source)["state_dict"], memory_state(self.model)
-        tensors = {name: tensor for name, tensor in weights.items() if name not in memory}
-        self._claim_work_dir()
-        path = Path(self.work_dir, MODEL_FILE)
-        write_model(path, StoredModel(tensors, self._description))
-        self.logger.info(f"Model: {path}")
-        return path
+def _is_holdout(loader: Any) -> bool:
+    return getattr(loader.dataset, "split", None) == "holdout"
 
 
 def _holdout(cfg: Config) -> dict[str, float] | None:

@@ -158,15 +158,15 @@ def test_a_tuning_run_validates_resumes_and_never_opens_the_test_set(drawn, tmp_
     assert not (work / "metrics.json").exists()
 
 
-def test_too_few_people_for_a_holdout_train_without_it_and_score_nothing(tiny, tmp_path):
+def test_too_few_people_for_a_holdout_train_without_it_and_score_nothing(tiny, tmp_path, caplog):
     run(tiny, tmp_path, "train_dataloader.dataset.holdout=0.1")
-    assert log_of(tmp_path).count("Too few people for a holdout") == 1
+    assert caplog.text.count("Too few people for a holdout") == 1
     assert (tmp_path / "model.safetensors").exists()
     assert not list(tmp_path.glob("*metrics.json"))
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("frames/c1s2_000025.jpg", "c1s2_000025"), ("query_info.txt", "queries")]
+    ("name", "message"), [("frames/c1s2_000025.jpg", "c1s2_000025"), ("query_info.txt", "no query")]
 )
 def test_a_bad_test_set_stops_the_run_before_training(tiny_copy, tmp_path, name, message):
     (tiny_copy / name).write_bytes(b"")

@@ -1,0 +1,79 @@
+"""mmengine's Runner, mended where a run grows: more processes, larger batches, less memory."""
+
+import functools
+from typing import Any
+
+import torch
+from mmengine.evaluator import Evaluator
+from mmengine.model import is_model_wrapper, revert_sync_batchnorm
+from mmengine.optim import OptimWrapper
+from mmengine.runner import Runner
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from mmps.errors import UserError
+from mmps.toolbox.processes import launching
+
+
+def unwrapped(model: Any) -> nn.Module:
+    """Return the model inside DDP, whose weights have the names that files use."""
+    return model.module if is_model_wrapper(model) else model
+
+
+class ScalableRunner(Runner):
+    """Use as a Runner. It takes the same settings."""
+
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        if not self.distributed:
+            super().setup_env(env_cfg)
+            return
+        with launching(self.launcher, env_cfg.get("dist_cfg", {})) as settings:
+            super().setup_env({**env_cfg, "dist_cfg": settings})
+
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
+        if not self.distributed:
+            return super().wrap_model(model_wrapper_cfg, model)
+        # Any settings of the wrapper's make mmengine drop its own two defaults.
+        settings = {
+            "broadcast_buffers": False,
+            "find_unused_parameters": self.cfg.get("find_unused_parameters", False),
+        }
+        if not torch.cuda.is_available():  # where SyncBN and device_ids are errors
+            self.cfg.pop("sync_bn", None)
+            model, settings["device_ids"] = revert_sync_batchnorm(model), None
+        return super().wrap_model(settings | (model_wrapper_cfg or {}), model)
+
+    def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
+        if self.rank:  # LoggerHook writes the test's figures to the same file from every rank
+            hooks = {**(hooks or {}), "logger": None}
+        super().register_default_hooks(hooks)
+
+    def build_evaluator(self, evaluator: Any) -> Evaluator:
+        built = super().build_evaluator(evaluator)
+        for metric in built.metrics:
+            # This means through the process group. "cpu" means through pickles on a shared disk.
+            metric.collect_device = "gpu"
+        return built
+
+    def scale_lr(self, optim_wrapper: OptimWrapper, auto_scale_lr: dict | None = None) -> None:
+        # mmengine counts the processes in a step's batch, but not the accumulated batches.
+        batches = self.cfg.get("optim_wrapper", {}).get("accumulative_counts", 1)
+        if auto_scale_lr and "base_batch_size" in auto_scale_lr:
+            base = auto_scale_lr["base_batch_size"]
+            auto_scale_lr = auto_scale_lr | {"base_batch_size": base / batches}
+        super().scale_lr(optim_wrapper, auto_scale_lr)
+
+    def train(self) -> nn.Module:
+        # mmengine's checkpointing is re-entrant, so a backbone, whose input needs no gradient,
+        # gets none itself and silently stops learning.
+        names = self.cfg.pop("activation_checkpointing", None) or []
+        for name in [names] if isinstance(names, str) else names:
+            try:
+                part = unwrapped(self.model).get_submodule(name)
+            except AttributeError as error:
+                raise UserError(
+                    f"activation_checkpointing names {name}, but {error}. "
+                    "Name a part of the model, such as detector.backbone."
+                ) from error
+            part.forward = functools.partial(checkpoint, part.forward, use_reentrant=False)
+        return super().train()
