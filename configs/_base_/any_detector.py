@@ -1,8 +1,6 @@
 # All but the model: PRW at the input size of mmdet's own configs, and a schedule for one GPU.
 _base_ = ["prw.py", "sipn_runtime.py"]
 
-default_hooks = dict(stock_weights=dict(type="StockWeightsHook"))
-
 loading = [dict(type="LoadScene"), dict(type="LoadAnnotations"), dict(type="HideIgnoredRegions")]
 train_pipeline = [
     *loading,

@@ -71,7 +71,9 @@ def convert(
     # An earlier dataset stays whole until the new one is.
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=writable_folder(out)) as folder:
         staged = Path(folder)
-        scenes = [scene.clipped(dropped) for scene in store_frames(scenes, staged, dropped)]
+        stored = store_frames(scenes, staged, dropped)
+        scenes = [scene.clipped(dropped) for scene in stored]
+        _check_most_kept(stored, scenes, "outside their image", "they are in its pixels")
         splits = _split(scenes, shares)
         person_ids = {key: number for number, key in enumerate(frames_of_people(scenes), start=1)}
         for split, document in as_documents(splits, person_ids).items():
@@ -98,17 +100,21 @@ def _cleaned(marked: Annotations) -> list[Scene]:
     far = np.concatenate([scene.people.boxes[:, 2:] for scene in scenes] + [np.zeros((0, 2))])
     if len(far) and not (far > 2).any():
         raise UserError("No box reaches past the second pixel. Give pixels, not shares.")
-    cleaned = [_without_repeats(scene.clipped(dropped), dropped) for scene in scenes]
-    if (kept := sum(len(scene.people) for scene in cleaned)) < len(far) / 2:
-        raise UserError(
-            f"{len(far) - kept} of the {len(far)} boxes are empty, inverted or repeated. "
-            "Check whether the columns hold sizes (w, h) or corners (x2, y2)."
-        )
-    if not kept:
+    # The far edges wait until the images have shown that the annotated sizes are true.
+    cleaned = [replace(replace(s, size=None).clipped(dropped), size=s.size) for s in scenes]
+    _check_most_kept(scenes, cleaned, "empty or inverted", "sizes and corners are not confused")
+    cleaned = [_without_repeats(scene, dropped) for scene in cleaned]
+    if not len(far):
         raise UserError(f"The annotations hold no person. {marked.categories_seen()}")
     if not marked.origins:
         raise UserError("Nobody in the annotations has an id. Give each a person_id or track_id.")
     return sorted(cleaned, key=lambda scene: (scene.video or "", scene.frame or 0, scene.path))
+
+
+def _check_most_kept(before: list[Scene], after: list[Scene], fault: str, cause: str) -> None:
+    count, kept = (sum(len(scene.people) for scene in scenes) for scenes in (before, after))
+    if kept < count / 2:
+        raise UserError(f"{count - kept} of the {count} boxes are {fault}. Check that {cause}.")
 
 
 def _without_repeats(scene: Scene, dropped: Dropped) -> Scene:
