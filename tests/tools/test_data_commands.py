@@ -30,8 +30,8 @@ def annotations(drawn, tmp_path_factory):
     return shutil.copytree(drawn, root, ignore=shutil.ignore_patterns("frames"))
 
 
-def saved(folder, root, name="p.npz", **kind):
-    predictions = random_predictions(read_prw(root, "test"), 0, **kind)
+def saved(folder, root, name="p.npz", seed=0, **kind):
+    predictions = random_predictions(read_prw(root, "test"), seed, **kind)
     predictions.save(folder / name)
     return predictions
 
@@ -69,12 +69,12 @@ def test_evaluating_needs_no_image_and_no_torch_and_writes_every_view(annotation
     assert all(Image.open(tmp_path / f"metrics_{plot}.png").width for plot in ("cmc", "gallery"))
 
 
-@pytest.mark.parametrize(("noise", "verdict"), [(0.1, "more than noise"), (0.99, "within noise")])
+@pytest.mark.parametrize(("noise", "verdict"), [(0.1, "more than noise"), (1, "within noise")])
 def test_two_files_are_said_to_differ_only_if_they_do(
     annotations, tmp_path, capsys, noise, verdict
 ):
     saved(tmp_path, annotations, "a.npz")
-    saved(tmp_path, annotations, "$b_^$.npz", noise=noise)
+    saved(tmp_path, annotations, "$b_^$.npz", seed=1, noise=noise)
     files = [tmp_path / "a.npz", tmp_path / "$b_^$.npz"]
     call(evaluate, DEMO, *files, "--data-root", annotations, "--out", tmp_path / "metrics.json")
     first, second = (model["figures"]["search/mAP"] for model in details(tmp_path)["models"])
