@@ -1,45 +1,110 @@
 #!/usr/bin/env python3
-"""Find a person in images and folders. Writes OUT_DIR/hits.json and OUT_DIR/hits.png."""
+"""Find a person in videos, images and indexes. Writes hits.json and report.html in OUT_DIR."""
 
 import argparse
 import pkgutil
 import sys
 from pathlib import Path
+from typing import Any
 
+from mmps.errors import UserError
 from mmps_tools.cli import run
 
 INFERENCERS = {"sipn": "sipn.search:PersonSearchInferencer", "salr": "salr.search:SALRInferencer"}
+_PRINTED = 10
 
 
 def main(argv: list[str]) -> None:
+    args = _arguments(argv)
+
+    from mmps.search import outputs
+    from mmps.search.hits import printable, verdict
+    from mmps.search.times import clock
+
+    outputs.start_results(args.out_dir)
+    queries = _queries(args.queries, args.box, args.at)
+    limits = {"sources": args.source, "start": args.start, "end": args.end}
+    hits = _inferencer(args)(queries, args.gallery, None, args.top_k, args.out_dir, **limits)
+    for rank, hit in enumerate(hits[:_PRINTED], start=1):
+        corners = " ".join(f"{value:.0f}" for value in hit.box)
+        columns = [f"{rank:>2}. {hit.score:.3f}", printable(hit.source), corners]
+        if hit.time is not None:
+            columns += [f"at {clock(hit.time)} ({clock(hit.start, 1)} to {clock(hit.end, 1)})"]
+        print("  ".join(columns + ["match"] * bool(hit.match)))
+    print(verdict(hits))
+    print(f"Hits: {args.out_dir / outputs.HITS_FILE}")
+    print(f"Picture: {args.out_dir / outputs.HITS_PICTURE}")
+    print(f"Report: {args.out_dir / outputs.REPORT_FILE}")
+
+
+def _arguments(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("model", type=Path, help="a model file or a checkpoint")
-    add("query", type=Path, help="a frame, or a tight crop of the person")
+    add("model", type=Path, help="a model file, a checkpoint or an exported .onnx file")
     add(
-        "--box", type=float, nargs=4, metavar=("X1", "Y1", "X2", "Y2"), help="the person, in pixels"
+        "queries",
+        type=Path,
+        nargs="+",
+        metavar="QUERY",
+        help="a frame, a tight crop or a video; several must show the same person",
     )
-    add("--gallery", type=Path, nargs="+", action="extend", required=True, metavar="SOURCE")
+    add(
+        "--at",
+        action="append",
+        default=[],
+        metavar="TIME",
+        help="the moment, as seconds or H:MM:SS; one for each QUERY that is a video",
+    )
+    add(
+        "--box",
+        type=float,
+        nargs=4,
+        action="append",
+        default=[],
+        metavar=("X1", "Y1", "X2", "Y2"),
+        help="the person, in pixels; the first is for the first QUERY, and so on",
+    )
+    add(
+        "--gallery", type=Path, nargs="+", action="extend", required=True, metavar="SOURCE_OR_INDEX"
+    )
     add("--out-dir", type=Path, required=True)
     add("--top-k", type=int, default=10, help="how many hits to keep (default: 10)")
+    add("--source", nargs="+", action="extend", help="search only these files, folders or patterns")
+    add("--start", metavar="TIME", help="search each video only from this time")
+    add("--end", metavar="TIME", help="search each video only up to this time")
+    add("--rescore", type=Path, metavar="SALR_MODEL", help="reorder tiny hits with this model")
+    add("--rescore-height", type=float, default=64, help="the tallest box that is (default: 64)")
     add("--device", help="such as cpu or cuda:1 (default: CUDA where there is one)")
-    args = parser.parse_args(argv)
+    return parser.parse_intermixed_args(argv)
 
-    from mmps.model_file import read_model
-    from mmps.search.inferencer import HITS_FILE, HITS_PICTURE
 
-    method = read_model(args.model, *INFERENCERS).description["method"]
-    search = pkgutil.resolve_name(INFERENCERS[method])(args.model, args.device)
-    hits = search(args.query, args.gallery, args.box, args.top_k, args.out_dir)
-    for rank, hit in enumerate(hits[:10], start=1):
-        corners = " ".join(f"{value:.0f}" for value in hit.box)
-        print(f"{rank:>2}. {hit.score:.3f}  {hit.source}  {corners}")
-    print(
-        "These are ranked by likeness. The person may be in none of them."
-        if hits
-        else "Nobody was found in the gallery."
-    )
-    print(f"Hits: {args.out_dir / HITS_FILE}\nPicture: {args.out_dir / HITS_PICTURE}")
+def _queries(paths: list[Path], boxes: list[list[float]], times: list[str]) -> list[Any]:
+    from mmps.search.query import Query
+    from mmps.video import is_video
+
+    if len(boxes) > len(paths) or len(times) > sum(map(is_video, paths)):
+        raise UserError("Give at most one --box for each query, and one --at for each query video.")
+    box, time = iter(boxes), iter(times)
+    return [
+        Query(path, next(box, None), next(time, None) if is_video(path) else None) for path in paths
+    ]
+
+
+def _inferencer(args: argparse.Namespace) -> Any:
+    """Open each model as the method that its stored config names. Only here do the two meet."""
+    from mmps.model_file import read_description
+    from mmps.search.rescoring import Rescorer
+    from sipn.search.runtime import is_exported
+
+    method, options = "sipn", {}
+    if not is_exported(args.model):
+        method = read_description(args.model, *(["sipn"] if args.rescore else INFERENCERS))[
+            "method"
+        ]
+    if args.rescore:
+        second = pkgutil.resolve_name(INFERENCERS["salr"])(args.rescore)
+        options["rescorer"] = Rescorer(second, args.rescore_height)
+    return pkgutil.resolve_name(INFERENCERS[method])(args.model, args.device, **options)
 
 
 if __name__ == "__main__":

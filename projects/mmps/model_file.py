@@ -64,6 +64,12 @@ def write_model(path: PathLike, model: StoredModel) -> None:
         partial.write_bytes(save(tensors, {METADATA_KEY: encode_description(model.description)}))
 
 
+def add_to_description(path: PathLike, **fields: Any) -> None:
+    """Rewrite a model file with more, or other, fields. Its weights stay as they are."""
+    stored = read_model(path)
+    write_model(path, StoredModel(stored.tensors, stored.description | fields))
+
+
 def read_model(path: PathLike, *methods: str) -> StoredModel:
     """Open a model file, or the model in one of our checkpoints, of one of ``methods`` if given."""
     checkpoint = read_checkpoint(path)

@@ -1,1 +1,1 @@
-"""What a search does whatever the method: its gallery, its hits and their pictures."""
+"""What a search does whatever the method: its query, its gallery, its hits and their report."""

@@ -1,29 +1,111 @@
-"""A search's results, and ``hits.json``."""
+"""A search's results, and their JSON and CSV."""
 
+import csv
+import logging
 from dataclasses import asdict, dataclass, field
 
-from mmps.files import PathLike, write_json
+import numpy as np
+
+from mmps.errors import UserError
+from mmps.files import PathLike, atomic_path, write_json
+from mmps.search.query import ImageLike, Query
+from mmps.tables import spreadsheet_text
+
+SourceName = str | int
+
+_COLUMNS = ("source", "frame", "time", "start", "end", "x1", "y1", "x2", "y2", "score", "match")
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Hit:
-    """A person in the gallery.
+    """A person in a still image, or one sighting of a person in a video.
 
     Attributes:
-        source: The image's path or, for an array, its position in the gallery.
-        frame, time: None for a still image.
-        box: x1, y1, x2, y2, in the image's own pixels.
+        source: The file's path or, for an array, its position in the gallery.
+        frame, time: The sighting's best frame, counted from 0, and that frame's time in seconds.
+        box: x1, y1, x2, y2 in that frame, in its own upright pixels.
         score: The likeness to the query. Higher is more alike, and 1 is the most.
-        match: None, since the model has no calibration: hits are only a ranking.
+        match: Whether the score passes the model's threshold, or None if it has none.
+        start, end: The times of the sighting's first and last frames.
+        index: The index that the hit came from, if any.
+
+    A still image has None for its frame and times.
     """
 
-    source: str | int
+    source: SourceName
     frame: int | None = field(default=None, kw_only=True)
     time: float | None = field(default=None, kw_only=True)
     box: list[float]
     score: float
     match: bool | None = None
+    start: float | None = field(default=None, kw_only=True)
+    end: float | None = field(default=None, kw_only=True)
+    index: str | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The hits, best first, and what a report needs beside them.
+
+    Attributes:
+        people: How many boxes were compared with the query.
+        footage: Where each hit can be seen, or None where its file is gone or has changed.
+        videos: The seconds that were searched in each video.
+        threshold: The least score of a match in a gallery of this size.
+    """
+
+    hits: list[Hit]
+    people: int
+    footage: list[ImageLike | None]
+    videos: dict[str, float] = field(default_factory=dict)
+    threshold: float | None = None
+
+
+def frame_of(hit: Hit, footage: ImageLike | None) -> np.ndarray | None:
+    """Return the image that a hit is in, if it can still be read."""
+    try:
+        return None if footage is None else Query(footage, at=hit.time).pixels()
+    except UserError as error:
+        logger.warning(f"{error} A hit in it cannot be shown.")
+        return None
+
+
+def verdict(hits: list[Hit]) -> str:
+    """Say in a sentence or two how far the hits can be trusted."""
+    if not hits:
+        return "Nobody was found in the gallery."
+    if hits[0].match is None:
+        return (
+            "This model has no calibration, so these hits are only a ranking by likeness. "
+            "The person may be in none of them."
+        )
+    if matches := sum(bool(hit.match) for hit in hits):
+        return f"{matches} of {len(hits)} hits {'is a match' if matches == 1 else 'are matches'}."
+    return "No match. These are the nearest look-alikes."
+
+
+def printable(source: SourceName) -> str:
+    """Return a file's name with what a terminal would obey, or could not show, escaped."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(source))
 
 
 def write_hits(path: PathLike, hits: list[Hit]) -> None:
     write_json(path, [asdict(hit) for hit in hits])
+
+
+def write_csv(path: PathLike, hits: list[Hit]) -> None:
+    # With no byte order mark, Excel misreads every name that is not ASCII.
+    with (
+        atomic_path(path) as partial,
+        partial.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file,
+    ):
+        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        table.writerow(["rank", *_COLUMNS, "index"])
+        for rank, hit in enumerate(hits, start=1):
+            when = (hit.frame, hit.time, hit.start, hit.end)
+            row = (rank, hit.source, *when, *hit.box, round(hit.score, 4), hit.match, hit.index)
+            table.writerow(
+                spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row
+            )

@@ -9,14 +9,18 @@ from mmengine.registry import MODELS, DefaultScope
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.model_file import read_model, unmatched_weights
+from mmps.model_file import StoredModel, read_model, unmatched_weights
 from mmps.toolbox.stored_config import checked_config
 from sipn.engine.person_table import memory_state
 
 
 def rebuild(path: PathLike, method: str, scope: str) -> tuple[Any, Compose, ConfigDict]:
     """Return a file's model, ready to predict, its pipeline for an ``img``, and its description."""
-    stored = read_model(path, method)
+    return build(read_model(path, method), path, scope)
+
+
+def build(stored: StoredModel, path: PathLike, scope: str) -> tuple[Any, Compose, ConfigDict]:
+    """Do as ``rebuild`` does, for a file that has been read."""
     try:
         settings = checked_config(stored.description, str(path))
         with DefaultScope.overwrite_default_scope(scope):

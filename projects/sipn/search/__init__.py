@@ -1,6 +1,8 @@
-"""Searching images with a trained model."""
+"""Indexing and searching footage with a trained model."""
 
-import sipn.register  # noqa: F401  (first: it installs the toolbox's adapter)
+from mmps.search.query import Query
+from sipn.search.index import Index, open_index
+from sipn.search.indexing import drop_sources
 from sipn.search.inferencer import PersonSearchInferencer
 
-__all__ = ["PersonSearchInferencer"]
+__all__ = ["Index", "PersonSearchInferencer", "Query", "drop_sources", "open_index"]

@@ -1,37 +1,56 @@
 """Finding a person in uncropped frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.search.hits import Hit
-from mmps.search.inferencer import (
-    CHOICES_PICTURE,
-    ImageLike,
-    Inferencer,
-    Source,
-    checked_box,
-    pixels_of,
-)
+from mmps.search.gallery import Gallery, Limits
+from mmps.search.hits import Findings
+from mmps.search.inferencer import Inferencer
+from mmps.search.outputs import CHOICES_PICTURE
 from mmps.search.pictures import draw_choices
+from mmps.search.query import ImageLike, Picture, checked_box, pixels_of
+from mmps.search.rescoring import Rescorer
 from sipn.evaluation.predictions import Detections
-from sipn.search.network import Network
+from sipn.search.comparing import compare
+from sipn.search.indexing import Summary, index_sources
 from sipn.search.query import at_scene_scale, looks_like_a_crop
+from sipn.search.runtime import open_runtime
 
 
 class PersonSearchInferencer(Inferencer):
-    """Searches images with a trained model. An image is a path, or a BGR array as OpenCV reads.
+    """Indexes and searches footage. An image is a path, or a BGR array as OpenCV reads.
 
     Args:
-        model: A model file or a checkpoint.
+        model: A model file, a checkpoint or an exported ``.onnx`` file.
         device: Such as ``cpu`` or ``cuda:1``. The default is CUDA where there is one.
+        runtime: ``torch`` or ``onnx``. The default is the one that the file is for.
+        rescorer: A second model, which reorders the hits that are tiny.
     """
 
-    def __init__(self, model: PathLike, device: str | None = None) -> None:
-        self._network = Network(model, device)
+    def __init__(
+        self,
+        model: PathLike,
+        device: str | None = None,
+        runtime: str | None = None,
+        rescorer: Rescorer | None = None,
+    ) -> None:
+        self._network = open_runtime(model, device, runtime)
+        self._rescorer = rescorer
+
+    def index(
+        self, sources: PathLike | Iterable[PathLike], out: PathLike, fps: float | None = None
+    ) -> Summary:
+        """Add videos, images and folders to the index ``out``, doing only what is not done yet.
+
+        Args:
+            fps: Frames to take from each second of video. The default is a video's earlier
+                rate, or 4.
+        """
+        return index_sources(self._network, sources, out, fps)
 
     def detect(self, image: ImageLike) -> Detections:
         """Return the boxes, scores and embeddings of the people in an image."""
@@ -67,13 +86,17 @@ class PersonSearchInferencer(Inferencer):
         )
         raise UserError(f"The query image holds {len(boxes)} people.{shown} Choose one:{choices}")
 
-    def _compare(
-        self, query: np.ndarray, box: Sequence[float], gallery: Iterator[tuple[Source, np.ndarray]]
-    ) -> Iterator[Hit]:
-        embedding = self.embed(query, box)
-        for source, pixels in gallery:
-            people = self.detect(pixels)
-            for corners, score in zip(
-                people.boxes.tolist(), people.embeddings @ embedding, strict=True
-            ):
-                yield Hit(source, [round(value, 2) for value in corners], float(score))
+    def _find(
+        self, pictures: list[Picture], gallery: Gallery, limits: Limits, top_k: int
+    ) -> Findings:
+        # Not brought back to unit length, so a score stays a mean of cosines, on the scale that
+        # was calibrated.
+        query = np.mean([self.embed(*picture) for picture in pictures], axis=0)
+        if not np.isfinite(query).all():
+            raise UserError("The model's embeddings are NaN. Give another model.")
+        if self._rescorer is None:
+            return compare(self._network, query, gallery, limits, top_k)
+        depth = max(top_k, self._rescorer.shortlist)
+        return self._rescorer(
+            pictures, compare(self._network, query, gallery, limits, depth), top_k
+        )

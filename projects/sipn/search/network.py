@@ -1,67 +1,72 @@
-"""A stored model, rebuilt: from pixels to boxes and embeddings."""
+"""A stored model, rebuilt in torch."""
+
+import hashlib
+from collections.abc import Sequence
+
+import sipn.register  # noqa: F401  # isort: skip  (first: it installs the toolbox's adapter)
 
 import numpy as np
 import torch
-from mmengine.dataset import Compose, pseudo_collate
-from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import MODELS, DefaultScope
+from mmengine.dataset import pseudo_collate
+from mmengine.registry import DefaultScope
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.model_file import read_model, unmatched_weights
-from mmps.toolbox.stored_config import checked_config
+from mmps.model_file import read_model
 from sipn.engine.person_table import memory_state
-from sipn.engine.runner import PersonSearchRunner
+from sipn.engine.stored_network import build
 from sipn.evaluation.metric import as_detections
 from sipn.evaluation.predictions import Detections
+from sipn.search.runtime import Runtime
+
+_GPU_BATCH, _CPU_BATCH = 8, 2
+_NO_BOXES = np.zeros((0, 4))
 
 
-class Network:
-    """Runs a model file or checkpoint with the test pipeline that it was trained for.
-
-    Attributes:
-        frame_size: The usual (width, height) of the training frames.
-        person_height: The median height of a person in such a frame.
-    """
+class Network(Runtime):
+    """Runs a model file or checkpoint with the test pipeline that it was trained for."""
 
     def __init__(self, path: PathLike, device: str | None = None) -> None:
         chosen = _device(device)
-        stored = read_model(path, PersonSearchRunner.method)
-        try:
-            settings = checked_config(stored.description, str(path))
-            width, height = settings["frame_size"]
-            self.frame_size = (int(width), int(height))
-            self.person_height = float(settings["person_height"])
-            with DefaultScope.overwrite_default_scope("mmdet"):
-                self._pipeline = Compose(
-                    [step for step in settings["pipeline"] if step["type"] != "LoadAnnotations"]
-                )
-                model = revert_sync_batchnorm(MODELS.build(settings["model"]))
-        except UserError:
-            raise
-        except (AssertionError, LookupError, TypeError, ValueError) as error:
-            raise UserError(f"{path} describes a network that cannot be built: {error}") from error
+        stored = read_model(path, "sipn")
+        super().__init__(stored.description, path)
+        model, self.pipeline, _ = build(stored, path, "mmdet")
+        self.model, memory = model.to(chosen), memory_state(model)
+        # A checkpoint holds the OIM memory too, and is the same model all the same.
+        self.fingerprint = fingerprint({k: v for k, v in stored.tensors.items() if k not in memory})
+        self.batch_size = _CPU_BATCH if chosen.type == "cpu" else _GPU_BATCH
 
-        tensors = stored.tensors | memory_state(model)
-        if unmatched := unmatched_weights(model, tensors):
-            raise UserError(
-                f"{path} lacks {len(unmatched)} weights, such as {unmatched[0]}. "
-                "Give the model.safetensors that training wrote."
-            )
-        model.load_state_dict(tensors, strict=False)
-        self._model = model.to(chosen).eval()
-
-    @torch.no_grad()
     def __call__(
         self, image: np.ndarray, query_boxes: np.ndarray | None = None
     ) -> tuple[Detections, np.ndarray]:
-        """Return the people in a BGR image, and an embedding for each of ``query_boxes``."""
-        queries = np.zeros((0, 4)) if query_boxes is None else query_boxes
+        return self._predict([image], _NO_BOXES if query_boxes is None else query_boxes)[0]
+
+    def detect(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        return [people for people, _ in self._predict(images, _NO_BOXES)]
+
+    @torch.no_grad()
+    def _predict(
+        self, images: Sequence[np.ndarray], query_boxes: np.ndarray
+    ) -> list[tuple[Detections, np.ndarray]]:
         with DefaultScope.overwrite_default_scope("mmdet"):
-            batch = pseudo_collate([self._pipeline({"img": image, "query_boxes": queries})])
-            (sample,) = self._model.test_step(batch)
-        found = as_detections(sample.pred_instances).confident()
-        return found, sample.query_embeddings.cpu().numpy()
+            packed = [self.pipeline({"img": image, "query_boxes": query_boxes}) for image in images]
+            samples = self.model.test_step(pseudo_collate(packed))
+        return [
+            (
+                as_detections(sample.pred_instances).confident(),
+                sample.query_embeddings.cpu().numpy(),
+            )
+            for sample in samples
+        ]
+
+
+def fingerprint(weights: dict[str, torch.Tensor]) -> str:
+    """Name a set of weights. Indexes store this, so it must never change."""
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(name.encode())
+        digest.update(weights[name].detach().float().numpy().astype("<f4").tobytes())
+    return digest.hexdigest()
 
 
 def _device(name: str | None) -> torch.device:

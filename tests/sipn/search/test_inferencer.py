@@ -9,9 +9,9 @@ from PIL import Image
 
 from mmps.errors import UserError
 from mmps.model_file import StoredModel, read_model, write_model
+from sipn.boxes import box_iou
 from sipn.datasets.drawing import draw_scene, make_looks
 from sipn.datasets.prw import read_prw
-from sipn.evaluation.scoring import box_iou
 from sipn.search import PersonSearchInferencer
 
 
@@ -77,7 +77,7 @@ def test_hits_json_is_a_ranked_list_that_may_be_shorter_than_top_k(search, asked
     search(scene.path, [scene.path, scene.path], box, top_k=99, out_dir=tmp_path)
     hits = json.loads((tmp_path / "hits.json").read_text())
     assert len(hits) == len(search.detect(scene.path))
-    assert list(hits[0]) == ["source", "frame", "time", "box", "score", "match"]
+    assert list(hits[0])[:6] == ["source", "frame", "time", "box", "score", "match"]
     assert hits[0]["frame"] is hits[0]["time"] is hits[0]["match"] is None
     assert hits == sorted(hits, key=lambda hit: -hit["score"])
     assert Image.open(tmp_path / "hits.png").width > 150 * len(hits)
@@ -127,7 +127,7 @@ def test_a_frame_with_one_person_needs_no_box(search, scenes):
 def test_several_people_and_no_box_give_a_picture_to_choose_from(search, scenes, tmp_path):
     with pytest.raises(UserError, match=r"(?s)choices\.png.*1: --box \d+.*2: --box"):
         search(scenes[0].path, scenes[1].path, out_dir=tmp_path)
-    assert Image.open(tmp_path / "choices.png").size == scenes[0].size
+    assert Image.open(tmp_path / "choices.png").size == Image.open(scenes[0].path).size
 
 
 def test_a_gallery_with_nothing_to_read_is_an_error(search, asked, tmp_path):

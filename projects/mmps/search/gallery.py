@@ -1,0 +1,148 @@
+"""What is searched: images, videos and indexes, and the limits on them."""
+
+import fnmatch
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from mmps.errors import UserError
+from mmps.files import PathLike
+from mmps.images import IMAGE_SUFFIXES, as_bgr, find_images
+from mmps.search.hits import SourceName
+from mmps.search.outputs import CHOICES_PICTURE, HITS_PICTURE
+from mmps.search.query import ImageLike, check_type, pixels_of
+from mmps.search.times import clock, parse_time
+from mmps.video import VIDEO_SUFFIXES, is_video
+
+_SQLITE = b"SQLite format 3\0"
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Narrows a search to some sources, and to a stretch of each video in seconds."""
+
+    sources: tuple[str, ...] = ()
+    start: float = 0
+    end: float = np.inf
+
+    @classmethod
+    def of(
+        cls,
+        sources: PathLike | Iterable[PathLike] | None,
+        start: float | str | None,
+        end: float | str | None,
+    ) -> "Limits":
+        first = 0 if start is None else parse_time(start)
+        last = np.inf if end is None else parse_time(end)
+        if first > last:
+            raise UserError(f"The search would start at {clock(first)}, after its end. Swap them.")
+        return cls(tuple(map(os.fspath, as_list(sources or ()))), first, last)
+
+    @property
+    def timed(self) -> bool:
+        """Whether the times are limited, which leaves still images out."""
+        return self.start > 0 or self.end < np.inf
+
+    def admits(self, source: SourceName) -> bool:
+        """Say whether a source is among those named: by path, folder, file name or pattern."""
+        if not self.sources:
+            return True
+        path = absolute(str(source))
+        endings = (f"{os.sep}{name}" for name in self.sources)
+        return is_within(path, self._places) or any(
+            path.endswith(ending) or fnmatch.fnmatchcase(path, f"*{ending}") for ending in endings
+        )
+
+    @cached_property
+    def _places(self) -> list[str]:
+        return [absolute(name) for name in self.sources]
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """The things to search. ``images`` is keyed by what a hit's ``source`` will be."""
+
+    images: dict[SourceName, ImageLike] = field(default_factory=dict)
+    videos: list[Path] = field(default_factory=list)
+    indexes: list[PathLike] = field(default_factory=list)
+
+    def images_within(self, limits: Limits) -> dict[SourceName, ImageLike]:
+        names = [] if limits.timed else filter(limits.admits, self.images)
+        return {name: self.images[name] for name in names}
+
+
+def find_gallery(items: ImageLike | Iterable[ImageLike]) -> Gallery:
+    """Sort files, the contents of folders, and arrays. A file that is named twice counts once."""
+    gallery, seen = Gallery(), set()
+    for position, item in enumerate(as_list(items)):
+        check_type(item)
+        if isinstance(item, np.ndarray):
+            gallery.images[position] = as_bgr(item)
+            continue
+        for path in find_images(item, IMAGE_SUFFIXES + VIDEO_SUFFIXES):
+            named = path == Path(item)
+            # An earlier search may have left its pictures inside the gallery.
+            own_picture = path.name in (HITS_PICTURE, CHOICES_PICTURE) and not named
+            if own_picture or (real := path.resolve()) in seen:
+                continue
+            seen.add(real)
+            if named and _is_index(path):
+                gallery.indexes.append(item)
+            elif is_video(path):
+                gallery.videos.append(path)
+            else:
+                gallery.images[str(path)] = path
+    if not (gallery.images or seen):
+        raise UserError(
+            "The gallery holds no image or video. Give files that end in "
+            f"{', '.join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)}, or an index by its own name."
+        )
+    return gallery
+
+
+def readable(images: dict[SourceName, ImageLike]) -> Iterator[tuple[SourceName, np.ndarray]]:
+    """Decode each image. One that cannot be read is named and skipped."""
+    for source, image in tqdm(images.items(), "Searching", unit="image", delay=2, mininterval=1):
+        try:
+            yield source, pixels_of(image)
+        except UserError as error:
+            logger.warning(f"{error} Skipped.")
+
+
+def nothing_to_search(limits: Limits) -> UserError:
+    if limits.sources or limits.timed:
+        return UserError(
+            "Nothing readable in the gallery is within the limits. Give --source a file, a folder "
+            "or a pattern that it holds. Still images have no time, so --start and --end omit them."
+        )
+    return UserError("No image in the gallery can be read, and no video. Give other files.")
+
+
+def as_list(items: object) -> list:
+    """Return several paths or images as a list, and one as a list of one."""
+    one = isinstance(items, str) or getattr(items, "ndim", 4) < 4
+    return list(items) if isinstance(items, Iterable) and not one else [items]
+
+
+def absolute(path: PathLike) -> str:
+    return os.path.abspath(path)  # noqa: PTH100  (a link keeps the name that its user knows)
+
+
+def is_within(path: str, places: list[str]) -> bool:
+    """Say whether an absolute path is one of ``places``, or is inside one."""
+    return any(path == place or path.startswith(place.rstrip(os.sep) + os.sep) for place in places)
+
+
+def _is_index(path: Path) -> bool:
+    if is_video(path) or path.suffix.lower() in IMAGE_SUFFIXES:
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE)) == _SQLITE

@@ -1,0 +1,149 @@
+"""An index in memory, and exact search in it."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from mmps.files import PathLike
+from mmps.search.gallery import Limits, absolute
+from mmps.search.hits import Hit
+from mmps.search.times import clock
+from sipn.search.index_file import PERSON, IndexFile, boxes_of, damaged, reading
+from sipn.search.sources import Source
+
+_NAMED = 5  # sources that get a warning of their own
+
+logger = logging.getLogger(__name__)
+
+
+class Ranking(NamedTuple):
+    """The best sightings, each with its source, among so many boxes and so many ``looks``.
+
+    A look is a person in a still image, or in one second of a sighting. It measures a gallery's
+    size for calibration, to which a higher frame rate adds almost nothing.
+    """
+
+    best: list[tuple[Hit, Source]]
+    boxes: int
+    looks: int
+
+
+class Index:
+    """An index as it was when it was opened, ready for any number of searches.
+
+    Attributes:
+        model: The fingerprint of its weights.
+        sources: The files whose people are searched.
+        changed: The files that have changed since. Their stored people are not searched.
+    """
+
+    def __init__(
+        self, file: IndexFile, path: str | None = None, query: np.ndarray | None = None
+    ) -> None:
+        """With a ``query``, keep each person's score in place of their embedding."""
+        self.path, self.model, self._name = path, file.model, file.name
+        count = file.count()
+        self._people = np.empty(count, PERSON)
+        self._vectors = np.empty(count if query is not None else (count, file.dimensions), "f4")
+        filled = 0
+        for people, embeddings in file.people():
+            rows = slice(filled, filled := filled + len(people))
+            if filled > count:
+                raise damaged(file.name)
+            self._people[rows] = people
+            self._vectors[rows] = embeddings if query is None else embeddings.astype("f4") @ query
+        stored = file.sources()
+        ids = np.array([source.id for source in stored], int)
+        if filled < count or not np.isin(self._people["source"], ids).all():
+            raise damaged(file.name)
+        self._stored, self._source = stored, np.searchsorted(ids, self._people["source"])
+        self._sighting = _numbered(self._source, self._people["sighting"])
+        looks = _numbered(self._sighting, self._people["time"].clip(0, 2**31 - 1))
+        self._is_look = np.zeros(count, bool)
+        self._is_look[np.unique(looks, return_index=True)[1]] = True
+        self._check_sources()
+
+    def __len__(self) -> int:
+        """Return how many boxes it holds."""
+        return len(self._people)
+
+    def __fspath__(self) -> str:
+        return self.path or ""
+
+    def within(self, limits: Limits) -> list[Source]:
+        """Return the sources that the limits admit."""
+        if not (limits.sources or limits.timed):
+            return self.sources
+        return [
+            source
+            for source in self.sources
+            if (source.is_video or not limits.timed) and limits.admits(source.path)
+        ]
+
+    def rank(self, query: np.ndarray, top_k: int, sources: list[Source], limits: Limits) -> Ranking:
+        """Score each sighting in ``sources`` by its best frame within the limits' times."""
+        scores = self._vectors @ query if self._vectors.ndim == 2 else self._vectors
+        if not np.isfinite(scores).all():
+            raise damaged(self._name)
+        admitted = np.ones(len(self), bool)
+        if len(sources) < len(self._stored):
+            admitted = np.isin(self._people["source"], np.array([s.id for s in sources]))
+        if limits.timed:
+            admitted &= (limits.start <= self._people["time"]) & (
+                self._people["time"] <= limits.end
+            )
+        scores = np.where(admitted, scores, -np.inf)
+
+        best = np.full(self._sighting.max(initial=-1) + 1, -np.inf, scores.dtype)
+        np.maximum.at(best, self._sighting, scores)
+        chosen = np.zeros(len(best), bool)
+        chosen[np.argpartition(-best, top_k)[:top_k] if top_k < len(best) else slice(None)] = True
+        rows = np.flatnonzero((chosen & (best > -np.inf))[self._sighting])
+        rows = rows[np.lexsort((-scores[rows], self._sighting[rows]))]
+        sightings = np.split(rows, np.flatnonzero(np.diff(self._sighting[rows])) + 1)
+        return Ranking(
+            [self._hit(own, float(scores[own[0]])) for own in sightings if len(own)],
+            int(np.count_nonzero(admitted)),
+            int(np.count_nonzero(admitted & self._is_look)),
+        )
+
+    def _hit(self, rows: np.ndarray, score: float) -> tuple[Hit, Source]:
+        """Describe a sighting, whose best row comes first."""
+        source, people = self._stored[self._source[rows[0]]], self._people[rows]
+        times = people["time"].tolist()
+        when = {"frame": int(people["frame"][0]), "time": times[0]}
+        when |= {"start": min(times), "end": max(times)}
+        box = [round(corner, 2) for corner in boxes_of(people)[0].tolist()]
+        return Hit(
+            source.path, box, score, index=self.path, **when if source.is_video else {}
+        ), source
+
+    def _check_sources(self) -> None:
+        self.sources: list[Source] = []
+        self.changed: list[Source] = []
+        notes = []
+        for source in self._stored:
+            # Another machine's file may share its path with a different one here.
+            changed = source.is_local and source.is_intact() is False
+            (self.changed if changed else self.sources).append(source)
+            if changed:
+                notes.append(f"{source.path} has changed, so it is read afresh for each search.")
+            elif not source.complete:
+                notes.append(f"{source.path} is indexed up to {clock(source.time or 0)} only.")
+        if notes:
+            more = [f"So are {len(notes) - _NAMED} more files."] * (len(notes) > _NAMED)
+            advice = f"Run `mmps index` again to bring {self._name} up to date."
+            logger.warning("\n".join([*notes[:_NAMED], *more, advice]))
+
+
+def open_index(path: PathLike) -> Index:
+    """Read an index into memory. Give the result as a search's gallery, or as a part of it."""
+    with reading(path) as file:
+        return Index(file, absolute(path))
+
+
+def _numbered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Number the distinct pairs of two 32-bit integers from 0."""
+    pairs = (first.astype(np.int64) << 32) + second.astype(np.int64)
+    return np.unique(pairs, return_inverse=True)[1]

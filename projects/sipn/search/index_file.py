@@ -1,0 +1,232 @@
+"""An index as one SQLite file, which docs/formats.md describes. Opening one runs nothing in it."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from mmps.errors import UserError
+from mmps.files import PathLike, atomic_path, writable_folder
+from sipn.evaluation.predictions import Detections
+from sipn.search.sources import Source
+
+FORMAT_VERSION = 1
+EMBEDDING = np.dtype("<f2")
+_CORNERS = ("x1", "y1", "x2", "y2")
+#: A row of ``people`` without its embedding. A still image has -1 for its frame and time.
+PERSON = np.dtype(
+    [("source", "i4"), ("frame", "i4"), ("time", "f8"), ("sighting", "i4")]
+    + [(corner, "f4") for corner in _CORNERS]
+)
+
+_APPLICATION_ID = int.from_bytes(b"mmps", "big")
+_WAIT = 600  # seconds for which a commit and a reader wait for each other
+_ROWS_AT_ONCE = 8192
+_MAX_DIMENSIONS = 1 << 16
+_TABLES = {"meta", "sources", "people"}
+_SCHEMA = f"""
+PRAGMA page_size = 16384;
+PRAGMA auto_vacuum = FULL;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE meta (key TEXT PRIMARY KEY, value);
+CREATE TABLE sources (
+    id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, host TEXT NOT NULL,
+    size INTEGER NOT NULL, modified INTEGER NOT NULL, digest TEXT NOT NULL,
+    fps REAL, frame INTEGER, time REAL, complete INTEGER NOT NULL
+);
+CREATE TABLE people (
+    id INTEGER PRIMARY KEY, source INTEGER NOT NULL REFERENCES sources,
+    frame INTEGER, time REAL, sighting INTEGER NOT NULL,
+    x1 REAL NOT NULL, y1 REAL NOT NULL, x2 REAL NOT NULL, y2 REAL NOT NULL,
+    score REAL NOT NULL, embedding BLOB NOT NULL
+);
+CREATE INDEX people_by_source ON people (source);
+"""
+# The casts hold a damaged file to the types that the rest of the code expects.
+_SELECT_SOURCES = """
+SELECT CAST(path AS TEXT), CAST(host AS TEXT), size, modified, CAST(digest AS TEXT),
+    CAST(fps AS REAL), CAST(frame AS INTEGER), CAST(time AS REAL), complete, id
+FROM sources WHERE typeof(id) = 'integer' AND path NOT NULL ORDER BY id
+"""
+_SELECT_PEOPLE = """
+SELECT source, coalesce(frame, -1), coalesce(time, -1), sighting, x1, y1, x2, y2, embedding
+FROM people
+"""
+
+
+class IndexFile:
+    """An open index. Changes last only from the next ``commit``.
+
+    Attributes:
+        model: The fingerprint of the weights that made the embeddings.
+    """
+
+    def __init__(self, connection: sqlite3.Connection, name: str) -> None:
+        self._connection, self.name = connection, name
+        connection.text_factory = os.fsdecode  # a file's name need not be UTF-8
+        connection.executescript("PRAGMA trusted_schema = OFF; PRAGMA secure_delete = ON; BEGIN")
+        if self._one("PRAGMA application_id") != _APPLICATION_ID:
+            raise UserError(f"{name} is not an mmps index. Give another file.")
+        if self._one("PRAGMA user_version") > FORMAT_VERSION:
+            raise UserError(f"{name} was written by a newer mmps. Upgrade mmps to open it.")
+        # Views, triggers and computed columns are the only things in the file that could run.
+        schema = connection.execute("SELECT type, name FROM sqlite_master").fetchall()
+        columns = "SELECT count(*) FROM pragma_table_xinfo(?) WHERE hidden"
+        if any(kind == "trigger" for kind, _ in schema) or any(
+            ("table", table) not in schema or self._one(columns, table) for table in _TABLES
+        ):
+            raise damaged(name)
+        meta = dict(connection.execute("SELECT key, value FROM meta"))
+        self.model, self.dimensions = str(meta.get("model")), meta.get("dimensions", 0)
+        if self.dimensions not in range(1, _MAX_DIMENSIONS):
+            raise damaged(name)
+
+    def sources(self) -> list[Source]:
+        return list(map(Source._make, self._connection.execute(_SELECT_SOURCES)))
+
+    def count(self) -> int:
+        return self._one("SELECT count(*) FROM people")
+
+    def counts(self) -> dict[int, tuple[int, int]]:
+        """Map a source's id to how many boxes and how many sightings it has."""
+        query = "SELECT source, count(*), count(DISTINCT sighting) FROM people GROUP BY source"
+        return {row[0]: row[1:] for row in self._connection.execute(query)}
+
+    def people(self, source: Source | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield blocks of ``PERSON`` rows and their embeddings, in the order they were added."""
+        where, values = ("WHERE source = ?", [source.id]) if source else ("", [])
+        cursor = self._connection.execute(f"{_SELECT_PEOPLE} {where} ORDER BY id", values)
+        while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+            try:
+                people = np.array([row[:-1] for row in rows], PERSON)
+                embeddings = np.frombuffer(b"".join([row[-1] for row in rows]), EMBEDDING)
+                embeddings = embeddings.reshape(len(rows), self.dimensions)
+            except (TypeError, ValueError, OverflowError) as error:
+                raise damaged(self.name) from error
+            if not all(np.isfinite(people[name]).all() for name in PERSON.names or ()):
+                raise damaged(self.name)
+            yield people, embeddings
+
+    def save(self, source: Source) -> Source:
+        """Add or update a source's own row, and return it with its id."""
+        places = ", ".join(["CAST(? AS TEXT)"] + ["?"] * (len(source) - 1))
+        cursor = self._connection.execute(
+            f"REPLACE INTO sources ({', '.join(Source._fields)}) VALUES ({places})",
+            (os.fsencode(source.path), *source[1:]),
+        )
+        return source._replace(id=cursor.lastrowid)
+
+    def add(self, source: Source, people: Detections, sightings: np.ndarray) -> None:
+        """Add the people of the frame that ``source`` has reached."""
+        rows = zip(
+            sightings.tolist(),
+            people.boxes.tolist(),
+            people.scores.tolist(),
+            people.embeddings.astype(EMBEDDING),
+            strict=True,
+        )
+        self._connection.executemany(
+            "INSERT INTO people (source, frame, time, sighting, x1, y1, x2, y2, score, embedding) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                (source.id, source.frame, source.time, sighting, *box, score, embedding.tobytes())
+                for sighting, box, score, embedding in rows
+            ],
+        )
+
+    def drop(self, source: Source) -> None:
+        self._connection.execute("DELETE FROM people WHERE source = ?", [source.id])
+        self._connection.execute("DELETE FROM sources WHERE id = ?", [source.id])
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def _one(self, query: str, *values: object) -> int:
+        return self._connection.execute(query, values).fetchone()[0]
+
+
+def boxes_of(people: np.ndarray) -> np.ndarray:
+    """Return the (n, 4) boxes of ``PERSON`` rows."""
+    return np.column_stack([people[corner] for corner in _CORNERS])
+
+
+def damaged(name: str) -> UserError:
+    return UserError(f"The index {name} is damaged. Copy it again, or delete it and index again.")
+
+
+def check_model(name: PathLike, indexed_with: str, model: str) -> None:
+    if indexed_with != model:
+        raise UserError(
+            f"The index {name} was made with other weights, whose embeddings do not compare. "
+            "Give the model that made it, or index the footage into a new file."
+        )
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[IndexFile]:
+    """Open an index as it was at its last commit."""
+    if not Path(path).is_file():
+        raise UserError(f"There is no index {path}. Make one with `mmps index`.")
+    # Not read-only, because the first to open it after a kill has to roll its journal back.
+    with _connected(f"{Path(path).absolute().as_uri()}?mode=rw", str(path)) as connection:
+        yield IndexFile(connection, str(path))
+
+
+@contextmanager
+def writing(path: PathLike, new: tuple[str, int] | None = None) -> Iterator[IndexFile]:
+    """Open an index as its only writer. ``new`` is the model and dimensions for a new one."""
+    real = Path(path).resolve()
+    if real.is_dir():
+        raise UserError(f"{path} is a folder. An index is one file, such as {path}/footage.db.")
+    try:
+        lock = filelock.FileLock(writable_folder(real.parent) / f".{real.name}.lock").acquire(0)
+    except filelock.Timeout as error:
+        raise UserError(
+            f"Another run is writing to {path}. Wait for it, or index into another file: "
+            "several can be searched together."
+        ) from error
+    with lock:
+        if new and not (real.exists() and real.stat().st_size):
+            # The journal of a deleted index would be played into the new one.
+            Path(f"{real}-journal").unlink(missing_ok=True)
+            with (
+                atomic_path(real) as partial,
+                _connected(partial.as_uri(), str(path)) as connection,
+            ):
+                _create(connection, *new)
+        with reading(path) as file:
+            yield file
+            file.commit()
+
+
+@contextmanager
+def temporary(model: str, dimensions: int) -> Iterator[IndexFile]:
+    """Open an index that has no name on the disk, so that even a kill leaves nothing behind."""
+    name = "of this search"
+    with _connected("", name) as connection:
+        _create(connection, model, dimensions)
+        yield IndexFile(connection, name)
+
+
+def _create(connection: sqlite3.Connection, model: str, dimensions: int) -> None:
+    connection.executescript(_SCHEMA)
+    meta = {"model": model, "dimensions": dimensions}
+    connection.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
+    connection.commit()
+
+
+@contextmanager
+def _connected(uri: str, name: str) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(uri, _WAIT, uri=True)) as connection:
+            yield connection
+    except sqlite3.Error as error:
+        raise UserError(
+            f"Cannot use the index {name}: {error}. Check that it is an index that is whole, and "
+            "that its disk has room and can be written to."
+        ) from error

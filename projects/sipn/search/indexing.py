@@ -1,0 +1,186 @@
+"""Filling an index: deciding what is still to do, and storing the people in each frame."""
+
+import itertools
+import logging
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from mmps.errors import UserError
+from mmps.files import PathLike
+from mmps.search.gallery import Limits, absolute, as_list, find_gallery, is_within
+from mmps.video import duration, is_video
+from sipn.evaluation.predictions import Detections
+from sipn.search.frames import Job, Sample, batches, samples
+from sipn.search.index_file import EMBEDDING, IndexFile, boxes_of, check_model, writing
+from sipn.search.linking import Linker
+from sipn.search.runtime import Runtime
+from sipn.search.sources import Source, describe_source
+
+DEFAULT_FPS = 4.0
+_MAX_FPS = 1000
+_COMMIT_SECONDS = 1  # the most work that a kill loses, beside the batch in hand
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Summary:
+    """What one run did: the files that it ``indexed``, left ``unchanged`` or had to ``skip``."""
+
+    indexed: int = 0
+    unchanged: int = 0
+    skipped: int = 0
+    frames: int = 0
+    boxes: int = 0
+
+
+def index_sources(
+    network: Runtime, sources: PathLike | Iterable[PathLike], out: PathLike, fps: float | None
+) -> Summary:
+    if fps is not None and not 0 < fps <= _MAX_FPS:
+        raise UserError(f"fps is {fps:g}. Give a rate above 0 and up to {_MAX_FPS}, such as 4.")
+    found = find_gallery(sources)
+    if found.indexes:
+        raise UserError(f"{found.indexes[0]} is an index. Give it to search beside the others.")
+    if any(isinstance(name, int) for name in found.images):
+        raise UserError("An index refers to files, so it takes no arrays. Save them as images.")
+    paths = [absolute(str(path)) for path in (*found.images, *found.videos)]
+    is_new = not Path(out).exists()
+    with writing(out, (network.fingerprint, network.dimensions)) as file:
+        check_model(out, file.model, network.fingerprint)
+        jobs = list(_jobs(file, paths, fps))
+        file.commit()
+        summary = fill(file, network, jobs, Limits())
+        summary.unchanged = len(paths) - len(jobs)
+        if summary.skipped == len(paths):
+            if is_new:
+                Path(out).unlink()
+            raise UserError("None of the sources can be read. Give other videos or images.")
+    return summary
+
+
+def drop_sources(index: PathLike, sources: PathLike | Iterable[PathLike]) -> list[str]:
+    """Erase files, or all that were in folders, from an index. Returns their paths."""
+    places = [absolute(source) for source in as_list(sources)]
+    with writing(index) as file:
+        dropped = [source for source in file.sources() if is_within(source.path, places)]
+        for place in places:
+            if not any(is_within(source.path, [place]) for source in dropped):
+                raise UserError(
+                    f"{index} holds nothing from {place}, so nothing was dropped. "
+                    "Give a path as --list shows it."
+                )
+        for source in dropped:
+            file.drop(source)
+    return [source.path for source in dropped]
+
+
+def fill(file: IndexFile, network: Runtime, jobs: list[Job], limits: Limits) -> Summary:
+    """Do the jobs. Each commit holds whole frames, and says which frame each video has reached."""
+    writer, committed = _Writer(file), time.monotonic()
+    with (
+        closing(batches(samples(jobs, limits), network.batch_size)) as ahead,
+        tqdm(None, "Indexing", _frames_in(jobs), unit="frame", delay=2, mininterval=1) as progress,
+    ):
+        for batch in ahead:
+            frames = [sample.pixels for sample in batch if sample.pixels is not None]
+            found = iter(network.detect(frames) if frames else ())
+            for sample in batch:
+                writer.write(sample, None if sample.pixels is None else next(found))
+            if time.monotonic() - committed >= _COMMIT_SECONDS:
+                file.commit()
+                committed = time.monotonic()
+            progress.update(len(frames))
+    writer.summary.skipped = len(jobs) - writer.summary.indexed
+    return writer.summary
+
+
+class _Writer:
+    """Stores samples in their order, linking people within each video."""
+
+    def __init__(self, file: IndexFile) -> None:
+        self._file, self.summary = file, Summary()
+        self._earlier = {source.path: source for source in file.sources()}
+        self._source: Source | None = None
+        self._linker: Linker | None = None
+
+    def write(self, sample: Sample, people: Detections | None) -> None:
+        source = sample.source
+        if self._source and self._source.path == source.path:
+            source = source._replace(id=self._source.id)
+        else:
+            # Only now, so that a file that turns out unreadable costs the index nothing.
+            if source.id is None and source.path in self._earlier:
+                self._file.drop(self._earlier[source.path])
+            self._linker = _linker(self._file, source)
+        self._source = source = self._file.save(source)
+        self.summary.indexed += source.complete
+        if people is not None:
+            sightings = np.arange(len(people))
+            if self._linker and source.time is not None:
+                # Rounded as they are stored, so that a continued run links as a whole one does.
+                stored = people.embeddings.astype(EMBEDDING)
+                sightings = self._linker.link(source.time, people.boxes, stored)
+            self._file.add(source, people, sightings)
+            self.summary.frames += 1
+            self.summary.boxes += len(people)
+
+
+def _linker(file: IndexFile, source: Source) -> Linker | None:
+    """Return a video's linker, in the state that its stored frames left it."""
+    if source.fps is None:
+        return None
+    linker, blocks = Linker(source.fps), file.people(source) if source.id else ()
+    rows = (row for block in blocks for row in zip(*block, strict=True))
+    for _, together in itertools.groupby(rows, key=lambda row: row[0]["frame"]):
+        people, embeddings = map(np.array, zip(*together, strict=True))
+        linker.remember(float(people["time"][0]), boxes_of(people), embeddings, people["sighting"])
+    return linker
+
+
+def _jobs(file: IndexFile, paths: list[str], fps: float | None) -> Iterator[Job]:
+    """Yield a job for each file that is new, changed, unfinished or wanted at another rate."""
+    known = {os.path.realpath(source.path): source for source in file.sources()}
+    gone = {(s.size, s.digest): s for path, s in known.items() if not Path(path).exists()}
+    for path in paths:
+        source = known.get(os.path.realpath(path))
+        if source is None and gone:
+            source = _moved(path, gone)
+        if source is None:
+            yield Job(path, (fps or DEFAULT_FPS) if is_video(path) else None)
+            continue
+        rate = source.fps and (fps or source.fps)
+        if not source.is_intact():
+            logger.warning(f"{source.path} has changed, and is indexed again.")
+            yield Job(source.path, rate)
+        elif rate != source.fps:
+            yield Job(source.path, rate)
+        else:
+            source = file.save(source.seen_here())
+            if not source.complete:
+                yield Job(source.path, rate, source)
+
+
+def _moved(path: str, gone: dict[tuple[int, str], Source]) -> Source | None:
+    """Recognise a file that was indexed under a path that is gone."""
+    with suppress(UserError, KeyError):
+        found = describe_source(path, None)
+        return gone.pop((found.size, found.digest))._replace(path=path, modified=found.modified)
+    return None
+
+
+def _frames_in(jobs: list[Job]) -> int:
+    """Estimate the frames to come, for the progress bar."""
+    total = 0.0
+    for job in jobs:
+        with suppress(UserError):  # it is named when its turn comes
+            done = (job.begun and job.begun.time) or 0
+            total += 1 if job.fps is None else ((duration(job.path) or 0) - done) * job.fps
+    return max(round(total), 0)

@@ -1,0 +1,83 @@
+"""What a search needs of a network, whichever library runs it."""
+
+import importlib.util
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmps.errors import UserError
+from mmps.files import PathLike
+from sipn.evaluation.predictions import Detections
+from sipn.search.calibration import Calibration
+
+RUNTIMES = ("torch", "onnx")
+
+
+class Runtime(ABC):
+    """From BGR pixels to boxes and embeddings.
+
+    Attributes:
+        fingerprint: Names the weights. Embeddings compare only if theirs is the same.
+        frame_size: The usual (width, height) of the training frames.
+        person_height: The median height of a person in such a frame.
+        batch_size: How many frames ``detect`` is fastest with.
+    """
+
+    fingerprint: str
+    batch_size = 1
+
+    def __init__(self, description: dict[str, Any], path: PathLike) -> None:
+        self.description = description
+        try:
+            width, height = description["frame_size"]
+            self.frame_size = (int(width), int(height))
+            self.person_height = float(description["person_height"])
+            stored = description.get("calibration")
+            self.calibration = None if stored is None else Calibration.from_json(stored)
+        except (LookupError, TypeError, ValueError) as error:
+            raise UserError(f"{path} is damaged: {error!r}. Give another model file.") from error
+
+    @abstractmethod
+    def __call__(
+        self, image: np.ndarray, query_boxes: np.ndarray | None = None
+    ) -> tuple[Detections, np.ndarray]:
+        """Return the people in an image, and an embedding for each of ``query_boxes``."""
+
+    def detect(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        """Return the people in each of some images of one size."""
+        return [self(image)[0] for image in images]
+
+    @cached_property
+    def dimensions(self) -> int:
+        """The length of an embedding."""
+        return self(np.zeros((64, 64, 3), np.uint8), np.array([[0, 0, 32, 64]]))[1].shape[1]
+
+
+def open_runtime(model: PathLike, device: str | None, runtime: str | None) -> Runtime:
+    """Open a model file, a checkpoint or an exported model. Each imports only what it needs."""
+    exported = is_exported(model)
+    if runtime not in (None, *RUNTIMES):
+        raise UserError(f"The runtime is {runtime!r}. Use {' or '.join(RUNTIMES)}.")
+    if exported and runtime == "torch":
+        raise UserError(f"torch cannot run {model}. Give the model file that it was exported from.")
+    if exported or runtime == "onnx":
+        need_onnx("onnxruntime")
+        from sipn.search.onnx_network import OnnxNetwork
+
+        return OnnxNetwork(model, device)
+    from sipn.search.network import Network
+
+    return Network(model, device)
+
+
+def is_exported(model: PathLike) -> bool:
+    return Path(model).suffix.lower() == ".onnx"
+
+
+def need_onnx(package: str) -> None:
+    if not importlib.util.find_spec(package):
+        raise UserError(f"This needs {package}, which cannot be found. Run: pip install {package}")

@@ -1,0 +1,69 @@
+"""The files in an index, and whether they are still what was indexed."""
+
+import hashlib
+import os
+import socket
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from mmps.errors import UserError
+
+_CHUNK = 1 << 20
+
+
+class Source(NamedTuple):
+    """A row of the index's ``sources``, which docs/formats.md describes."""
+
+    path: str
+    host: str
+    size: int
+    modified: int
+    digest: str
+    fps: float | None
+    frame: int | None = None
+    time: float | None = None
+    complete: bool = False
+    id: int | None = None
+
+    @property
+    def is_video(self) -> bool:
+        return self.fps is not None
+
+    @property
+    def is_local(self) -> bool:
+        return self.host == socket.gethostname()
+
+    def seen_here(self) -> "Source":
+        """Note an intact file's present host and time, to save reading it again."""
+        return self._replace(host=socket.gethostname(), modified=Path(self.path).stat().st_mtime_ns)
+
+    def is_intact(self) -> bool | None:
+        """Say whether the file at ``path`` is the one that was indexed. None: there is none."""
+        try:
+            found = os.stat(self.path)  # noqa: PTH116  (an index may have a million of these)
+            if not stat.S_ISREG(found.st_mode):
+                return None
+            # Copying a file changes its time, and only then is its content read.
+            return found.st_size == self.size and (
+                found.st_mtime_ns == self.modified or _digest(self.path) == self.digest
+            )
+        except (OSError, ValueError):
+            return None
+
+
+def describe_source(path: str, fps: float | None) -> Source:
+    try:
+        found = Path(path).stat()
+        digest = _digest(path)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    return Source(path, socket.gethostname(), found.st_size, found.st_mtime_ns, digest, fps)
+
+
+def _digest(path: str) -> str:
+    digest = hashlib.sha256()
+    with Path(path).open("rb") as file:
+        while chunk := file.read(_CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest()
