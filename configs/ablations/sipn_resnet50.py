@@ -13,5 +13,6 @@ model = dict(
             out_channels=(128, 256, 512),  # the DenseNet's
             frozen_norm=True,
         ),
+        data_preprocessor=dict(pad_size_divisor=32),
     )
 )

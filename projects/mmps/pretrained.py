@@ -10,18 +10,18 @@ from mmps.model_file import read_checkpoint, unmatched_weights
 
 
 def load_pretrained(
-    module: torch.nn.Module, source: str, spelling: Callable[[str], str] = str
+    module: torch.nn.Module, source: str, spelling: Callable[[str], str] = str, network: str = ""
 ) -> None:
     """Fill all of ``module`` from ``source``, which may hold more. Anything less is an error.
 
-    Two names match if ``spelling`` makes them equal.
+    Two names match if ``spelling`` makes them equal. Errors call the module ``network``.
     """
     stored = read_checkpoint(_local_file(source))["state_dict"]
     own = {spelling(name): name for name in module.state_dict()}
     tensors = {own[spelling(name)]: stored[name] for name in stored if spelling(name) in own}
     if unmatched := unmatched_weights(module, tensors):
         raise UserError(
-            f"The pretrained weights {source} do not fit {type(module).__name__}: "
+            f"The pretrained weights {source} do not fit {network or type(module).__name__}: "
             f"{len(unmatched)} are missing or of another shape, such as {unmatched[0]}. "
             "Set `pretrained` to weights of this network, or to None for a random start."
         )

@@ -16,6 +16,7 @@ from mmps.toolbox.stored_config import checked_config
 from mmps_tools import test, train
 from sipn.search import PersonSearchInferencer
 from tests.configs.small import packed, plain_runner, run, small, stock
+from tests.sipn.models.test_person_search import sample
 
 
 @pytest.mark.parametrize("name", [*DETECTORS, *PARTS, "resnet34"])
@@ -78,6 +79,31 @@ def test_a_checkpoint_of_mmengines_runner_with_cocos_classes_is_fine_tuned(tiny,
     after = read_model(work / "model.safetensors").tensors[f"detector.{name}"]
     assert len(after) == 80 * 9
     assert 0 < (after - before).abs().max() < 1e-3
+
+
+def test_a_stock_checkpoint_loads_where_a_pst_has_replaced_roi_align(tiny, tmp_path):
+    weights = stock(small("faster_rcnn")).state_dict()
+    torch.save({"state_dict": weights}, tmp_path / "stock.pth")
+    cfg = small("pst_fpn")
+    cfg.load_from = str(tmp_path / "stock.pth")
+    trained = read_model(run(train, cfg, tmp_path, tiny) / "model.safetensors").tensors
+    name = "roi_head.bbox_head.fc_cls.weight"
+    torch.testing.assert_close(trained[f"detector.{name}"], weights[name], atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_a_batch_with_nobody_gives_the_usual_losses_and_uses_every_parameter(name):
+    model = revert_sync_batchnorm(MODELS.build(small(name).model))
+    model.reid_head.oim_head.memory.reset(torch.tensor([10]))
+    pixels = torch.randn(2, 3, 128, 128)
+    samples = [[sample(keys), sample()] for keys in ([10], [])]
+    for one in (*samples[0], *samples[1]):
+        one.set_metainfo({"batch_input_shape": (128, 128)})
+    usual, losses = (model.loss(pixels, batch) for batch in samples)
+    model.parse_losses(losses)[0].backward()
+    assert losses.keys() == usual.keys()
+    grads = {name: p.grad for name, p in model.named_parameters() if p.requires_grad}
+    assert [name for name, grad in grads.items() if grad is None or not grad.isfinite().all()] == []
 
 
 def test_only_class_0_is_a_person(tiny):

@@ -35,7 +35,7 @@ def test_an_unknown_config_is_named():
 
 def test_a_stock_backbone_keeps_every_pretrained_weight_or_raises(tmp_path):
     def initialised(source, **changes):
-        start = {"type": "StrictPretrained", "pretrained": str(source)}
+        start = {"type": "StrictPretrained", "pretrained": source and str(source)}
         backbone = MODELS.build(CSPNEXT | changes | {"init_cfg": start})
         backbone.init_weights()
         return backbone
@@ -47,3 +47,6 @@ def test_a_stock_backbone_keeps_every_pretrained_weight_or_raises(tmp_path):
         initialised(file, widen_factor=0.25)
     with pytest.raises(UserError, match="There is no file"):
         initialised(tmp_path / "none.pth")
+    with pytest.raises(UserError, match="nothing to freeze"):
+        initialised(None, norm_eval=True)
+    initialised(None)

@@ -14,7 +14,8 @@ from mmps.files import PathLike
 
 #: A config's variables are gone once it is read, so setting these at the top level would change
 #: nothing. Each is set instead wherever it is used.
-_SHARED_KEYS = ("data_root", "pretrained", "frozen_norm", "frozen_stages", "num_classes")
+_SHARED_KEYS = {"data_root", "pretrained", "num_classes"}
+_SHARED_KEYS |= {"frozen_norm", "frozen_stages", "norm_eval"}
 
 _stock_base_path = Config._get_cfg_path
 

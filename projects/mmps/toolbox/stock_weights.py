@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from mmengine.logging import print_log
 from mmengine.registry import WEIGHT_INITIALIZERS
 from torch import nn
 
@@ -22,12 +21,15 @@ class StrictPretrained:
         self.pretrained = pretrained
 
     def __call__(self, module: nn.Module) -> None:
-        if self.pretrained is None:
-            print_log(f"{type(module).__name__} has no pretrained weights.", "current")
-            return
-        load_pretrained(module, self.pretrained)
-        for child in module.children():
-            child.is_init = True  # type: ignore[assignment]  # or each would then reset itself
+        if self.pretrained is not None:
+            load_pretrained(module, self.pretrained)
+            for child in module.children():
+                child.is_init = True  # type: ignore[assignment]  # or each would then reset itself
+        elif getattr(module, "norm_eval", False) or getattr(module, "frozen_stages", -1) >= 0:
+            raise UserError(
+                f"A {type(module).__name__} with no pretrained weights has nothing to freeze. Set "
+                "`pretrained`, or pass --cfg-options norm_eval=False frozen_stages=-1."
+            )
 
 
 def check_resnet_style(meta: dict[str, Any], backbone: nn.Module, source: str) -> None:

@@ -1,5 +1,6 @@
 """Starts a ``PersonSearch`` from the checkpoint of a stock detector."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from mmdet.registry import HOOKS
@@ -19,35 +20,35 @@ _DETECTOR, _HEAD = "detector.", "reid_head."
 class StockWeightsHook(Hook):
     """Lets ``load_from`` name a detector alone, and never lets part of one stay random."""
 
-    _is_stock = False
+    priority = "VERY_HIGH"  # before EMAHook reads the weights
 
     def before_run(self, runner: Runner) -> None:
-        model = _searcher(runner)
-        if model is None or not runner._load_from:
+        model, source = _searcher(runner), runner._load_from
+        if model is None or not source:
             return
-        checkpoint = read_checkpoint(runner._load_from)
-        self._is_stock = not any(name.startswith(_DETECTOR) for name in checkpoint["state_dict"])
-        if self._is_stock:
-            check_resnet_style(checkpoint["meta"], model.detector.backbone, runner._load_from)
+        checkpoint = read_checkpoint(source)
+        tensors = checkpoint["state_dict"]
+        weights = {name.removeprefix(_DETECTOR): tensor for name, tensor in tensors.items()}
+        # A PST that takes RoIAlign's place starts at the identity, which is what RoIAlign did.
+        missing = [n for n in unmatched_weights(model.detector, weights) if "theta_layer" not in n]
+        if _is_stock(tensors):
+            check_resnet_style(checkpoint["meta"], model.detector.backbone, source)
+        if not missing:
             model.detector.is_init = True  # so that no ImageNet weights are fetched in vain
+        elif _is_stock(tensors) or model.freeze_detector:
+            raise UserError(
+                f"{source} does not fit the config's {type(model.detector).__name__}: "
+                f"{len(missing)} weights, such as {missing[0]}, are missing or of another shape. "
+                "Name the config that it was trained with in stock_detector. If only the classes "
+                "differ, pass --cfg-options num_classes=N."
+            )
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
-        model = _searcher(runner)
-        if model is None or not (self._is_stock or model.freeze_detector):
-            return
-        tensors = checkpoint["state_dict"]
-        weights = {name.removeprefix(_DETECTOR): tensors[name] for name in tensors}
-        if unmatched := unmatched_weights(model.detector, weights):
-            raise UserError(
-                f"{runner._load_from} does not fit the config's {type(model.detector).__name__}: "
-                f"{len(unmatched)} weights, such as {unmatched[0]}, are missing or of another "
-                "shape. Name the config that it was trained with in stock_detector. If only the "
-                "classes differ, pass --cfg-options num_classes=N."
-            )
-        checkpoint["state_dict"] = {
-            name if name.startswith(_HEAD) else _DETECTOR + name: tensor
-            for name, tensor in weights.items()
-        }
+        if _searcher(runner) is not None and _is_stock(checkpoint["state_dict"]):
+            checkpoint["state_dict"] = {
+                name if name.startswith(_HEAD) else _DETECTOR + name: tensor
+                for name, tensor in checkpoint["state_dict"].items()
+            }
 
     def before_train(self, runner: Runner) -> None:
         model = _searcher(runner)
@@ -61,3 +62,7 @@ class StockWeightsHook(Hook):
 def _searcher(runner: Runner) -> PersonSearch | None:
     model = runner.model.module if is_model_wrapper(runner.model) else runner.model
     return model if isinstance(model, PersonSearch) else None
+
+
+def _is_stock(names: Iterable[str]) -> bool:
+    return not any(name.startswith(_DETECTOR) for name in names)

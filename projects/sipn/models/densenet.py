@@ -9,7 +9,6 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from mmps.errors import UserError
-from mmps.pretrained import load_pretrained
 from sipn.models.pretrained_part import PretrainedPart
 
 DENSENET_121 = (6, 12, 24, 16)
@@ -29,10 +28,6 @@ class _DenseNetPart(PretrainedPart):
         whole = torchvision.models.DenseNet(growth_rate, tuple(block_layers), 2 * growth_rate)
         features = nn.Sequential(OrderedDict(list(whole.features.named_children())[layers]))
         super().__init__(features, pretrained, frozen_norm)
-
-    def init_weights(self) -> None:
-        if self.pretrained is not None:
-            load_pretrained(self, self.pretrained)
 
 
 @MODELS.register_module()

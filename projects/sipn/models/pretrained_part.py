@@ -1,15 +1,18 @@
 """What our backbones share: the source of their weights, and BatchNorm that can stay as it is."""
 
+import re
+
 import torch
 from mmengine.model import BaseModule
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmps.errors import UserError
+from mmps.pretrained import load_pretrained
 
 
 class PretrainedPart(BaseModule):
-    """Holds ``features``, channels-last. A subclass loads ``pretrained`` in ``init_weights``."""
+    """Holds ``features``, channels-last. ``init_weights`` fills all of it from ``pretrained``."""
 
     def __init__(self, features: nn.Module, pretrained: str | None, frozen_norm: bool) -> None:
         super().__init__()
@@ -24,6 +27,10 @@ class PretrainedPart(BaseModule):
             for norm in self._norms():
                 norm.requires_grad_(False)
 
+    def init_weights(self) -> None:
+        if self.pretrained is not None:
+            load_pretrained(self.features, self.pretrained, _unwrapped, type(self).__name__)
+
     def train(self, mode: bool = True) -> "PretrainedPart":
         super().train(mode)
         for norm in self._norms():
@@ -32,3 +39,8 @@ class PretrainedPart(BaseModule):
 
     def _norms(self) -> list[_BatchNorm]:
         return [part for part in self.modules() if isinstance(part, _BatchNorm) and part.affine]
+
+
+def _unwrapped(name: str) -> str:
+    """Undo what cutting up a network does to a name: a prefix, or timm's dots made underscores."""
+    return re.sub(r"^(model|body|features)_", "", name.replace(".", "_"))

@@ -1,16 +1,17 @@
-"""Any of timm's networks as a backbone."""
+"""Any of timm's networks as a backbone, and the end of its VGG as a shared head."""
 
 import re
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import timm
 import torch
 from mmdet.registry import MODELS
+from timm.models.vgg import ConvMlp
 from torch import Tensor, nn
 
 from mmps.errors import UserError
-from mmps.pretrained import load_pretrained
 from sipn.models.pretrained_part import PretrainedPart
 
 
@@ -22,7 +23,7 @@ class TimmBackbone(PretrainedPart):
         name: A timm model with the tag of its weights, such as ``resnet34.a1_in1k``.
         pretrained: True for that name's repository on Hugging Face, another repository or a
             file, or None for a random start.
-        strides: The maps to return. Layers past the last are left out.
+        strides: The maps to return.
         out_channels: Project each map to this many channels, so that the rest of a config need
             not change with ``name``.
         frozen_norm: Keep BatchNorm as pretrained, since a batch of scenes is small.
@@ -62,16 +63,23 @@ class TimmBackbone(PretrainedPart):
         self.register_buffer("mean", (own[0] - usual[0]) / usual[1])
         self.register_buffer("std", own[1] / usual[1])
 
-    def init_weights(self) -> None:
-        if self.pretrained is not None:
-            load_pretrained(self.features, self.pretrained, _unwrapped)
-
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         return tuple(
             project(level if self.channels_first else level.permute(0, 3, 1, 2))
             for project, level in zip(self.projections, self.features(images), strict=True)
         )
+
+
+@MODELS.register_module()
+class VGGSharedHead(PretrainedPart):
+    """VGG's two hidden layers, which turn a 512x7x7 RoI into 4096x1x1."""
+
+    def __init__(self, pretrained: str | None) -> None:
+        super().__init__(nn.Sequential(OrderedDict(pre_logits=ConvMlp())), pretrained, False)
+
+    def forward(self, roi_features: Tensor) -> Tensor:
+        return self.features(roi_features)
 
 
 def _feature_network(name: str, strides: Sequence[int], options: Mapping[str, Any]) -> Any:
@@ -94,8 +102,3 @@ def _feature_network(name: str, strides: Sequence[int], options: Mapping[str, An
     return timm.create_model(
         name, pretrained=False, features_only=True, out_indices=stages, **options
     )
-
-
-def _unwrapped(name: str) -> str:
-    """Undo what ``features_only`` does to a weight's name: a prefix, or dots made underscores."""
-    return re.sub(r"^(model|body)\.", "", name).replace(".", "_")

@@ -7,9 +7,11 @@ from safetensors.torch import save_file
 
 from benchmarks.examples import BACKBONES
 from mmps.errors import UserError
+from mmps.toolbox.config import apply_options, read_config
 from mmps.toolbox.stored_config import checked_config
 from sipn.models.timm_backbone import TimmBackbone
 from tests.configs.small import small
+from tests.conftest import CONFIGS
 from tests.sipn.models.test_person_search import images, sample
 
 
@@ -48,6 +50,17 @@ def test_each_backbone_config_trains_every_parameter(name):
     total, _ = model.parse_losses(model.loss(images(), [sample([10, 20])]))
     total.backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters())
+
+
+@pytest.mark.parametrize("name", ["vgg16", "resnet34", "resnet50"])
+def test_the_papers_single_pass_runs_on_each_of_its_backbones(name):
+    cfg = read_config(CONFIGS / f"ablations/sipn_paper_{name}.py")
+    options = ["pretrained=None", "frozen_norm=False", "model.train_cfg.rcnn.sampler.num=4"]
+    model = MODELS.build(apply_options(cfg, options).model)
+    model.roi_head.oim_head.memory.reset(torch.tensor([10, 20]))
+    with torch.no_grad():
+        total, _ = model.parse_losses(model.loss(images(), [sample([10, 20])]))
+    assert total.isfinite()
 
 
 def test_weights_are_fetched_for_training_only_and_never_silently_left_out(tmp_path):
