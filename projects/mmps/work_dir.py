@@ -8,11 +8,13 @@ from pathlib import Path
 from mmps.files import PathLike, write_json
 
 MODEL_FILE = "model.safetensors"
+HOLDOUT_PREDICTIONS = "holdout_predictions.npz"
 _RESULTS = (
     "epoch_*.pth",
     "iter_*.pth",
     "best_*.pth",
     MODEL_FILE,
+    HOLDOUT_PREDICTIONS,
     "*metrics.json",
     "*cmc.png",
     "*sdf.png",

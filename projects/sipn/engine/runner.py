@@ -11,14 +11,18 @@ from mmengine.config import Config
 from mmengine.runner import TestLoop
 
 from mmps.errors import UserError
-from mmps.model_file import read_description
+from mmps.model_file import add_to_description, read_description
 from mmps.toolbox.processes import on_first_rank
+from mmps.work_dir import HOLDOUT_PREDICTIONS
 from sipn.datasets.checks import check_has_images, check_no_leak
 from sipn.datasets.dataset import scenes_of
 from sipn.datasets.records import Scene
 from sipn.datasets.splits import held_out
 from sipn.engine.exporting import ExportingRunner
+from sipn.evaluation.metric import PersonSearchMetric
+from sipn.evaluation.predictions import Predictions
 from sipn.evaluation.protocols import make_trials, protocol_of
+from sipn.search.calibration import MIN_PEOPLE, calibrate
 
 
 @RUNNERS.register_module()
@@ -27,7 +31,8 @@ class PersonSearchRunner(ExportingRunner):
 
     A ``holdout`` on the training dataset makes a tuning run: it validates and tests on the
     holdout, writes ``holdout_metrics.json``, and never opens the test set. A config that
-    validates on a holdout of its dataset's own gets both files.
+    validates on a holdout of its dataset's own gets both files. Either holdout calibrates the
+    model file.
     """
 
     method = "sipn"
@@ -70,15 +75,15 @@ class PersonSearchRunner(ExportingRunner):
         }
 
     def score_exported(self) -> None:
-        validated = self._val_loop is not None and _is_holdout(self.val_dataloader)
-        if validated and not self.is_testing_holdout():
+        tuning = self.is_testing_holdout()
+        if not tuning and self._val_loop is not None and _is_holdout(self.val_dataloader):
             # As a test, since the hooks of a validation would save more checkpoints.
             test_loop = self.test_loop
             self._test_loop = TestLoop(self, self.val_dataloader, self.val_evaluator)
-            super().test()
+            self._score_holdout()
             self._test_loop = test_loop
         if len(self.test_dataloader.dataset):
-            self.test()
+            (self._score_holdout if tuning else self.test)()
 
     def is_testing_holdout(self) -> bool:
         return _is_holdout(self.test_dataloader)
@@ -97,6 +102,29 @@ class PersonSearchRunner(ExportingRunner):
                 "frames. Give the --holdout and holdout_seed that it was trained with."
             )
         return super().test()
+
+    def _score_holdout(self) -> None:
+        ours = [
+            each for each in self.test_evaluator.metrics if isinstance(each, PersonSearchMetric)
+        ]
+        for metric in ours:
+            metric.out_file = metric.out_file or str(Path(self.work_dir, HOLDOUT_PREDICTIONS))
+        super().test()
+        if ours:
+            self._calibrate(str(ours[-1].out_file))
+
+    @on_first_rank
+    def _calibrate(self, predictions: str) -> None:
+        """Store the holdout's "no match" thresholds in the model file."""
+        scenes = scenes_of(self.test_dataloader.dataset)
+        if calibration := calibrate(scenes, Predictions.load(predictions)):
+            add_to_description(self._load_from, calibration=calibration.to_json())
+            self.logger.info(f'Calibrated "no match" on {calibration.people} held-out people.')
+        else:
+            self.logger.info(
+                f"The holdout has too few people to calibrate (it takes {MIN_PEOPLE}), "
+                "so hits will be only a ranking."
+            )
 
     def _scored_split(self, part: str) -> dict[str, list[Scene]]:
         """Return the ``val`` or ``test`` scenes by their split's name, if they can be scored."""

@@ -10,8 +10,9 @@ from mmengine.hooks import Hook
 from mmengine.registry import RUNNERS
 
 from mmps.errors import UserError
-from mmps.model_file import read_checkpoint, read_model
+from mmps.model_file import read_checkpoint, read_description, read_model
 from mmps.toolbox.config import apply_options, read_config
+from sipn.datasets.splits import held_out
 from sipn.engine.person_table import memory_state
 from tests.conftest import DEMO
 
@@ -156,6 +157,28 @@ def test_a_tuning_run_validates_resumes_and_never_opens_the_test_set(drawn, tmp_
     assert "search/mAP" in json.loads((work / "holdout_metrics.json").read_text())
     assert len(list(work.glob("best_*.pth"))) == 1
     assert not (work / "metrics.json").exists()
+
+
+@pytest.mark.parametrize("tuning", [True, False], ids=["--holdout", "a holdout to validate on"])
+def test_the_holdout_is_scored_and_calibrates_the_model_file(trained, drawn, tmp_path, tuning):
+    options = [f"data_root={drawn}", f"work_dir={tmp_path}", f"load_from={trained}/epoch_6.pth"]
+    cfg = apply_options(read_config(DEMO), options)
+    cfg.train_cfg = {"type": "IterBasedTrainLoop", "max_iters": 1, "val_begin": 2}
+    cfg.train_dataloader.dataset.holdout = 0.7
+    if not tuning:  # as in sipn_custom.py; the wrapper hides `holdout` from the runner
+        cfg.val_dataloader = {**cfg.test_dataloader, "dataset": held_out(cfg)}
+        cfg.val_evaluator, cfg.val_cfg = cfg.test_evaluator, {}
+        cfg.train_dataloader.dataset = {
+            "type": "ConcatDataset",
+            "datasets": [cfg.train_dataloader.dataset],
+        }
+    RUNNERS.build(cfg).train()
+
+    written = {path.name: json.loads(path.read_text()) for path in tmp_path.glob("*metrics.json")}
+    assert written.pop("holdout_metrics.json")["search/mAP"] > 30
+    assert list(written) == ([] if tuning else ["metrics.json"])
+    assert read_description(tmp_path / "model.safetensors")["calibration"]["people"] >= 5
+    assert "calibration" not in read_description(trained / "model.safetensors")
 
 
 def test_too_few_people_for_a_holdout_train_without_it_and_score_nothing(tiny, tmp_path, caplog):
