@@ -1,8 +1,9 @@
 PYTHON ?= python3
+CONDA ?= micromamba
 BIN := .venv/bin
 DEMO := work_dirs/demo
 
-.PHONY: install demo test lint
+.PHONY: install demo test smoke classic lint
 
 install: .venv/installed
 
@@ -20,6 +21,20 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest
+
+smoke: install
+	$(BIN)/python -m pytest tests/test_smoke.py
+
+# The same on the classic stack, with compiled mmcv.
+classic: .classic/installed
+	.classic/bin/python -m pytest tests/test_smoke.py
+
+.classic/installed: setup.cfg
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.classic --channel conda-forge \
+		python=3.10 mmcv=2.1.0 mmdet mmengine torchvision pip
+	.classic/bin/python -m pip install --quiet --editable . pytest \
+		mmpretrain==1.2.0 "numpy<2" "setuptools<81"
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

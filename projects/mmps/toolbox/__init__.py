@@ -4,31 +4,34 @@ import importlib.util
 import sys
 
 from mmps.errors import UserError
+from mmps.toolbox.remedies import INSTALL, remedy_for
 
 
 def install(*also_needed: str) -> None:
     """Make mmdet and mmpretrain importable. Call this before importing their models."""
-    missing = [
-        name for name in ("mmengine", "mmcv", *also_needed) if not importlib.util.find_spec(name)
-    ]
-    if missing:
+    needed = ("mmengine", "mmcv", *also_needed)
+    if missing := [name for name in needed if not importlib.util.find_spec(name)]:
         raise UserError(
-            f"This needs the OpenMMLab toolbox, and {', '.join(missing)} cannot be found. "
-            'In the mmps checkout, run: pip install ".[toolbox]"'
+            f"This needs the OpenMMLab toolbox, and {', '.join(missing)} cannot be found. {INSTALL}"
         )
     try:
-        import cv2  # noqa: F401
-    except ImportError as error:
+        _load(needed)
+    except (AssertionError, ImportError, RuntimeError) as error:
         raise UserError(
-            f"OpenCV does not load ({error}). On a server with no libGL, run: "
-            "pip uninstall -y opencv-python && pip install opencv-python-headless"
+            remedy_for(str(error)) or f"The toolbox does not load: {error}. Run: mmps doctor"
         ) from error
+
+
+def _load(packages: tuple[str, ...]) -> None:
+    for name in ("cv2", "torch", *packages):
+        importlib.import_module(name)
 
     # mmdet imports mmcv's compiled ops as it loads, and mmcv-lite has none.
     if "mmcv._ext" not in sys.modules and not importlib.util.find_spec("mmcv._ext"):
         from mmps.toolbox.ops import extension_module
 
         sys.modules["mmcv._ext"] = extension_module()
+    importlib.import_module("mmcv._ext")
 
     # mmdet imports mmpretrain's models, whose multimodal part fails beside transformers 5.
     if importlib.util.find_spec("mmpretrain") and importlib.util.find_spec("transformers"):
