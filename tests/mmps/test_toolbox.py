@@ -13,6 +13,7 @@ from mmps.toolbox.stored_config import checked_config
 from sipn.ops import affine_roi_sample
 from tests.conftest import CONFIGS
 
+stand_in_only = pytest.mark.skipif(hasattr(sys.modules["mmcv._ext"], "__file__"), reason="compiled")
 ROIS = torch.tensor([[0.0, 2, 4, 20, 26], [1, 0, 0, 14, 30]])
 
 
@@ -25,6 +26,7 @@ def test_mmcvs_roi_align_runs_forward_and_backward():
     torch.testing.assert_close(*(torch.autograd.grad(y, features, grad) for y in (ours, theirs)))
 
 
+@stand_in_only
 def test_mmcvs_roi_pool_takes_the_maximum_and_sends_it_the_gradient():
     features = torch.randn(1, 1, 8, 8, requires_grad=True)
     pooled = ops.RoIPool(1)(features, torch.tensor([[0.0, 0, 0, 7, 7]]))
@@ -39,6 +41,7 @@ def test_mmcvs_nms_honours_its_offset(offset, kept):
     assert ops.nms(boxes, torch.tensor([0.5, 0.9]), 0.4, offset)[1].tolist() == kept
 
 
+@stand_in_only
 def test_any_other_op_says_how_to_get_it():
     with pytest.raises(UserError, match=r"softnms needs compiled mmcv.*mim install"):
         ops.soft_nms(ROIS[:, 1:], torch.ones(2))

@@ -26,7 +26,7 @@ def test_each_fault_of_a_broken_stack_gets_its_command(tmp_path):
 
     result = run(tmp_path, "doctor.py")
     assert result.returncode == 1
-    for line in ["ok     The cores", "FAILS  Video: Python crashed", "FAILS  SIPN", "FAILS  CUDA"]:
+    for line in ["ok     Many proc", "FAILS  Video: Python crashed", "FAILS  SIPN", "FAILS  CUDA"]:
         assert line in result.stdout
     assert result.stdout.count("opencv-python-headless\n") == 1
     assert "and mmcv-full have written over each other" in result.stdout

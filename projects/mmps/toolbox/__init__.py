@@ -33,8 +33,17 @@ def _load(packages: tuple[str, ...]) -> None:
         sys.modules["mmcv._ext"] = extension_module()
     importlib.import_module("mmcv._ext")
 
+    if importlib.util.find_spec("transformers"):
+        _tolerate_transformers()
+
+
+def _tolerate_transformers() -> None:
+    # Beside a torch too old for it, this module raises a NameError, and mmdet expects ImportError.
+    if not importlib.import_module("transformers").is_torch_available():
+        sys.modules["transformers.modeling_utils"] = None  # type: ignore[assignment]
+
     # mmdet imports mmpretrain's models, whose multimodal part fails beside transformers 5.
-    if importlib.util.find_spec("mmpretrain") and importlib.util.find_spec("transformers"):
+    if importlib.util.find_spec("mmpretrain"):
         from mmpretrain.utils import dependency
 
         dependency.WITH_MULTIMODAL = False
