@@ -7,23 +7,24 @@ boxes. The literal scorer's time grows with the queries, so it may be given a pa
 import argparse
 import itertools
 import resource
+import runpy
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
-ROOT = Path(__file__).parents[1]
-sys.path.append(str(ROOT))
+from sipn.datasets.prw import read_prw
+from sipn.datasets.records import People
+from sipn.evaluation.predictions import Predictions
+from sipn.evaluation.scoring import score
 
-from sipn.datasets.prw import read_prw  # noqa: E402
-from sipn.datasets.records import People  # noqa: E402
-from sipn.evaluation.predictions import Predictions  # noqa: E402
-from sipn.evaluation.scoring import score  # noqa: E402
-from tests.sipn.evaluation import literal  # noqa: E402
+ROOT = Path(__file__).resolve().parents[1]
+literal = SimpleNamespace(**runpy.run_path(str(ROOT / "tests/sipn/evaluation/literal.py")))
 
 
 def made_up(scenes, dim):

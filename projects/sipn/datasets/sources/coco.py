@@ -41,7 +41,9 @@ def add_document(document: Entry, into: Annotations, find: Callable[[str], Path 
     """Add a loaded file's frames. ``find`` gives the path of a ``file_name``."""
     entry: Any = None
     try:
-        categories = {str(entry["id"]): entry["name"] for entry in document.get("categories", [])}
+        categories = {}
+        for entry in document.get("categories", []):
+            categories[str(entry["id"])] = entry["name"]
         videos = {str(entry["id"]): entry for entry in document.get("videos", [])}
         frames: dict[str, MarkedFrame | None] = {}
         for entry in document["images"]:
