@@ -1,6 +1,8 @@
 """The ``mmps`` command, and how every verb reports an error."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Callable
@@ -24,6 +26,9 @@ VERBS = {
 
 def run(verb: Callable[[list[str]], None], argv: list[str]) -> None:
     """Call a verb. What the user can mend ends in one message, with no traceback."""
+    # Importing the toolbox makes a million lasting objects. Scanning them took over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         verb(argv)
     except (UserError, OSError) as error:

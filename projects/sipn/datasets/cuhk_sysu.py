@@ -14,7 +14,15 @@ from mmps.errors import UserError
 from mmps.files import PathLike
 from sipn.boxes import corners
 from sipn.datasets.layout import check_layout, check_split, files_by_name, read_mat
-from sipn.datasets.records import UNLABELLED, Dropped, ListedQuery, People, Scene, person_key
+from sipn.datasets.records import (
+    STANDARD_LIST,
+    UNLABELLED,
+    Dropped,
+    ListedQuery,
+    People,
+    Scene,
+    person_key,
+)
 
 LAYOUT = {
     "Image/SSM": "s1.jpg, ...",
@@ -87,7 +95,9 @@ class PublishedLists:
         """Return the labelled boxes and the queries. The sizes share both; a subset may add."""
         labels: Labels = defaultdict(dict)
         queries: Labels = defaultdict(dict)
-        for gallery in ["whole", *(name for name in self._files() if name in _SUBSETS)]:
+        files = self._files()
+        usual = STANDARD_LIST if STANDARD_LIST in files else "whole"  # which scoring then reuses
+        for gallery in [usual, *(name for name in files if name in _SUBSETS)]:
             for query in self.read(gallery, images):
                 queries[query.image][tuple(query.box)] = query.key
                 for image, box in [(query.image, query.box), *query.sightings]:

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 UNLABELLED = -1
+STANDARD_LIST = 100  # the published gallery that the literature quotes
 BAD_BOXES = "boxes that are empty, inverted, outside the image or not numbers"
 
 #: Counts what a reader left out, by a phrase that says what and why.

@@ -18,12 +18,12 @@ def plot_lines(
     ylabel: str,
     log: bool = False,
 ) -> None:
-    figure = Figure((6.4, 4.4))
+    figure = Figure((6.4, 4.4), layout="constrained")
     axes = figure.subplots(subplot_kw={"title": title, "xlabel": xlabel, "ylabel": ylabel})
     lines = [axes.plot(x, y, marker=".")[0] for _, y in curves]
     if log:
         axes.set_xscale("log")
-        axes.set_xticks(x, [str(size) for size in x])
+        axes.set_xticks(x, [str(size) for size in x], rotation=45)
         axes.minorticks_off()
     axes.grid(alpha=0.3)
     for text in axes.legend(lines, [label[-60:] for label, _ in curves]).get_texts():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mmps.errors import UserError
-from sipn.datasets.records import Scene, frames_of_people
+from sipn.datasets.records import STANDARD_LIST, Scene, frames_of_people
 
 SUBSETS = ("occlusion", "low-resolution")
 GALLERIES = ("whole", "cross-camera", "apart", *SUBSETS)
@@ -120,7 +120,7 @@ def make_trials(scenes: list[Scene], protocol: Protocol) -> Trials:
     if not any(len(scene.queries) for scene in scenes):
         raise UserError("There is nothing to search for: the frames to be scored hold no query.")
     is_published = scenes[0].lists is not None
-    gallery = protocol.gallery or (100 if is_published else "whole")
+    gallery = protocol.gallery or (STANDARD_LIST if is_published else "whole")
     if isinstance(gallery, int) and gallery >= len(scenes) and not is_published:
         if not protocol.whole_if_fewer:
             raise UserError(
