@@ -92,12 +92,13 @@ def _queries(paths: list[Path], boxes: list[list[float]], times: list[str]) -> l
 
 def _inferencer(args: argparse.Namespace) -> Any:
     """Open each model as the method that its stored config names. Only here do the two meet."""
-    from mmps.model_file import read_description
     from mmps.search.rescoring import Rescorer
     from sipn.search.runtime import is_exported
 
     method, options = "sipn", {}
     if not is_exported(args.model):
+        from mmps.model_file import read_description  # an exported model needs no torch
+
         method = read_description(args.model, *(["sipn"] if args.rescore else INFERENCERS))[
             "method"
         ]

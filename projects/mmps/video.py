@@ -21,7 +21,20 @@ from mmps.files import PathLike
 from mmps.images import MAX_PIXELS
 
 VIDEO_SUFFIXES = (
-    *(".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mkv"),
+    *(
+        ".264",
+        ".3gp",
+        ".asf",
+        ".avi",
+        ".dav",
+        ".flv",
+        ".h264",
+        ".h265",
+        ".hevc",
+        ".m2ts",
+        ".m4v",
+        ".mkv",
+    ),
     *(".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"),
 )
 # FFmpeg goes by content, and would otherwise follow a playlist to other files or the network.
@@ -29,7 +42,7 @@ _FORMATS = "asf,avi,dhav,flv,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mx
 _UNTIMED = ("avi", "h264", "hevc")  # these say when a frame is decoded at most, not when shown
 _RESTARTING = ("dhav", "flv", "mpeg", "mpegts")  # the clock may start again within a file
 _SAME_TIME = 1e-6
-_SHORTFALL = 5  # seconds by which a whole video's sound or last frame may outlast its timestamps
+_SHORTFALL = 2  # seconds by which a whole video's sound may outlast its pictures
 
 logger = logging.getLogger(__name__)
 
@@ -122,31 +135,41 @@ def _stated_duration(container: InputContainer) -> float | None:
 def _frames(path: PathLike, start: float) -> Iterator[Frame]:
     """Decode from the last key frame at or before ``start``. Indices count from there."""
     with _opened(path) as container:
-        stream, untimed = container.streams.video[0], container.format.name in _UNTIMED
-        stamps: deque[int] = deque()
-        index, time, display, damaged = 0, 0.0, np.eye(2, dtype=np.int32), False
-        for packet in itertools.chain(_packets_from(container, start), [None]):
-            try:
-                decoded = stream.codec_context.decode(packet)
-            except av.FFmpegError:
-                if not damaged:
-                    logger.warning(f"{path} is damaged near {time:.1f} s. That part is skipped.")
-                damaged = True
-                continue
-            if untimed and packet is not None:
-                stamps.append(packet.pts or 0)
-            for frame in decoded:
-                if index == 0 and (matrix := frame.side_data.get("DISPLAYMATRIX")):
-                    display = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
-                if (stamp := stamps.popleft() if stamps else frame.pts) is not None:
-                    time = _seconds(container, stamp)
-                yield Frame(index, time, frame, display)
-                index += 1
+        index, time, display = 0, 0.0, np.eye(2, dtype=np.int32)
+        for frame, stamp in _decoded(container, start):
+            if index == 0 and (matrix := frame.side_data.get("DISPLAYMATRIX")):
+                display = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+            time = time if stamp is None else _seconds(container, stamp)
+            yield Frame(index, time, frame, display)
+            index += 1
         if index == 0:
             raise UserError(f"Cannot read the video {path}: no frame of it decodes.")
-        stated = _stated_duration(container) or 0
-        if not damaged and container.format.name not in _RESTARTING and time < stated - _SHORTFALL:
-            logger.warning(f"{path} is cut short: it ends at {time:.1f} of its {stated:.1f} s.")
+
+
+def _decoded(container: InputContainer, start: float) -> Iterator[tuple[av.VideoFrame, int | None]]:
+    """Yield frames with their timestamps, and say at the end if some were lost."""
+    decoder, name = container.streams.video[0].codec_context, container.format.name
+    stamps: deque[int] = deque()
+    end, damage = 0.0, None
+    for packet in itertools.chain(_packets_from(container, start), [None]):
+        try:
+            frames, whole = decoder.decode(packet), packet is None or not packet.is_corrupt
+        except av.FFmpegError:
+            frames, whole = [], False
+        if not whole and damage is None:
+            damage = end
+        if packet is not None and packet.pts is not None:
+            end = max(end, _seconds(container, packet.pts + (packet.duration or 0)))
+            stamps.extend([packet.pts] if name in _UNTIMED and whole else [])
+        for frame in frames:
+            yield frame, stamps.popleft() if stamps else frame.pts
+    stated = 0 if name in _RESTARTING else _stated_duration(container) or 0
+    if end < stated - _SHORTFALL:
+        logger.warning(
+            f"{container.name} is cut short: it ends at {end:.1f} of its {stated:.1f} s."
+        )
+    elif damage is not None:
+        logger.warning(f"{container.name} is damaged near {damage:.1f} s. That part is skipped.")
 
 
 def _seconds(container: InputContainer, stamp: int) -> float:

@@ -3,11 +3,12 @@
 The fit is to Fisher's z of a cosine, which is nearly normal and, unlike a cosine, has no ceiling.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import stdtrit
 
 from sipn.datasets.records import UNLABELLED, Scene, frames_of_people
@@ -54,7 +55,7 @@ def calibrate(scenes: list[Scene], predictions: Predictions) -> Calibration | No
     whole = int(np.median([len(scores) for _, scores in asked]))
     sizes = np.append(_SIZES[whole > _SIZES], whole)
     rng = np.random.default_rng(0)
-    best = np.array([_best_among(scores, sizes, rng) for _, scores in asked])
+    best = np.array([_best_among(scores, sizes, rng, _shuffled) for _, scores in asked])
 
     weights = 1 / queries[person]
     mean = np.average(best.mean(axis=1), axis=0, weights=weights)
@@ -63,7 +64,11 @@ def calibrate(scenes: list[Scene], predictions: Predictions) -> Calibration | No
     measured = np.maximum.accumulate(mean + margin * np.sqrt(variance))
 
     larger = _SIZES[whole < _SIZES]
-    slope = np.polyfit(_reach(sizes[-5:]), mean[-5:], 1)[0]
+    # A real gallery grows by new people, as a longer stretch of the holdout does. A random part of
+    # it soon has them all.
+    stretches = np.array([_best_among(scores, sizes, rng, _stretch) for _, scores in asked])
+    growth = np.average(stretches.mean(axis=1), axis=0, weights=weights)
+    slope = np.polyfit(_reach(sizes[-4:]), growth[-4:], 1)[0]
     expected = measured[-1] + slope * (_reach(larger) - _reach(sizes[-1]))
     thresholds = np.tanh(np.append(measured, expected)).round(5)
     return Calibration([*sizes.tolist(), *larger.tolist()], thresholds.tolist(), people)
@@ -86,10 +91,20 @@ def _stranger_scores(
             yield key, np.arctanh(scores[strangers].clip(-0.9999, 0.9999))
 
 
-def _best_among(scores: np.ndarray, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _best_among(
+    scores: np.ndarray, sizes: np.ndarray, rng: Generator, order: Callable
+) -> np.ndarray:
     """Return the best score in random galleries of each size, as (draws, sizes)."""
     last = np.minimum(sizes, len(scores)) - 1
-    return np.array([np.maximum.accumulate(rng.permutation(scores))[last] for _ in range(_DRAWS)])
+    return np.array([np.maximum.accumulate(order(scores, rng))[last] for _ in range(_DRAWS)])
+
+
+def _shuffled(scores: np.ndarray, rng: Generator) -> np.ndarray:
+    return rng.permutation(scores)
+
+
+def _stretch(scores: np.ndarray, rng: Generator) -> np.ndarray:
+    return np.roll(scores, rng.integers(len(scores)))
 
 
 def _reach(sizes: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mmps.errors import UserError
 from mmps.files import PathLike
 from mmps.search.gallery import Gallery, Limits, absolute, nothing_to_search, readable
 from mmps.search.hits import Findings, Hit, SourceName
@@ -51,6 +52,8 @@ def compare(
         hits = [Hit(name, [round(corner, 2) for corner in box], score) for box, score in scored]
         tally.add([(hit, images[name]) for hit in hits], 1, len(hits), len(hits))
     if not tally.sources:
+        if gallery.indexes and not any(index.sources for index in indexes):
+            raise UserError(f"The index {os.fspath(gallery.indexes[0])} holds no source. Add one.")
         raise nothing_to_search(limits)
 
     threshold = network.calibration.threshold(tally.looks) if network.calibration else None

@@ -52,7 +52,7 @@ class Index:
             if filled > count:
                 raise damaged(file.name)
             self._people[rows] = people
-            self._vectors[rows] = embeddings if query is None else embeddings.astype("f4") @ query
+            self._vectors[rows] = embeddings if query is None else embeddings @ query
         stored = file.sources()
         ids = np.array([source.id for source in stored], int)
         if filled < count or not np.isin(self._people["source"], ids).all():
@@ -84,8 +84,6 @@ class Index:
     def rank(self, query: np.ndarray, top_k: int, sources: list[Source], limits: Limits) -> Ranking:
         """Score each sighting in ``sources`` by its best frame within the limits' times."""
         scores = self._vectors @ query if self._vectors.ndim == 2 else self._vectors
-        if not np.isfinite(scores).all():
-            raise damaged(self._name)
         admitted = np.ones(len(self), bool)
         if len(sources) < len(self._stored):
             admitted = np.isin(self._people["source"], np.array([s.id for s in sources]))

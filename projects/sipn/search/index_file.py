@@ -25,7 +25,7 @@ PERSON = np.dtype(
 
 _APPLICATION_ID = int.from_bytes(b"mmps", "big")
 _WAIT = 600  # seconds for which a commit and a reader wait for each other
-_ROWS_AT_ONCE = 8192
+_ROWS_AT_ONCE = 1024
 _MAX_DIMENSIONS = 1 << 16
 _TABLES = {"meta", "sources", "people"}
 _SCHEMA = f"""
@@ -83,11 +83,15 @@ class IndexFile:
             raise damaged(name)
         meta = dict(connection.execute("SELECT key, value FROM meta"))
         self.model, self.dimensions = str(meta.get("model")), meta.get("dimensions", 0)
-        if self.dimensions not in range(1, _MAX_DIMENSIONS):
+        if not (isinstance(self.dimensions, int) and 0 < self.dimensions <= _MAX_DIMENSIONS):
             raise damaged(name)
 
     def sources(self) -> list[Source]:
-        return list(map(Source._make, self._connection.execute(_SELECT_SOURCES)))
+        sources = list(map(Source._make, self._connection.execute(_SELECT_SOURCES)))
+        for video in (source for source in sources if source.is_video):
+            if not (0 < (video.fps or 0) < np.inf and 0 <= (video.time or 0) < np.inf):
+                raise damaged(self.name)
+        return sources
 
     def count(self) -> int:
         return self._one("SELECT count(*) FROM people")
@@ -103,12 +107,14 @@ class IndexFile:
         cursor = self._connection.execute(f"{_SELECT_PEOPLE} {where} ORDER BY id", values)
         while rows := cursor.fetchmany(_ROWS_AT_ONCE):
             try:
-                people = np.array([row[:-1] for row in rows], PERSON)
+                with np.errstate(over="ignore"):  # it gives infinity, which is refused below
+                    people = np.array([row[:-1] for row in rows], PERSON)
                 embeddings = np.frombuffer(b"".join([row[-1] for row in rows]), EMBEDDING)
-                embeddings = embeddings.reshape(len(rows), self.dimensions)
+                embeddings = embeddings.reshape(len(rows), self.dimensions).astype(np.float32)
             except (TypeError, ValueError, OverflowError) as error:
                 raise damaged(self.name) from error
-            if not all(np.isfinite(people[name]).all() for name in PERSON.names or ()):
+            numbers = [embeddings, people["time"], boxes_of(people)]
+            if not all(np.isfinite(array).all() for array in numbers):
                 raise damaged(self.name)
             yield people, embeddings
 
@@ -225,6 +231,8 @@ def _connected(uri: str, name: str) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(uri, _WAIT, uri=True)) as connection:
             yield connection
+    except UnicodeDecodeError as error:  # SQLite's message quotes bytes of the damage
+        raise damaged(name) from error
     except sqlite3.Error as error:
         raise UserError(
             f"Cannot use the index {name}: {error}. Check that it is an index that is whole, and "

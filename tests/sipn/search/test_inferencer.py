@@ -16,11 +16,6 @@ from sipn.search import PersonSearchInferencer
 
 
 @pytest.fixture(scope="module")
-def search(model_file):
-    return PersonSearchInferencer(model_file)
-
-
-@pytest.fixture(scope="module")
 def scenes(drawn):
     return read_prw(drawn, "test")
 
