@@ -24,7 +24,7 @@ def write_video(path, frames, times, rotation=0, mirrored=False, codec="libx264"
         for index, (pixels, time) in enumerate(zip(frames, times, strict=True)):
             stored = np.rot90(pixels[:, ::-1] if mirrored else pixels, -rotation // 90)
             if index == 0:
-                stream.height, stream.width = stored.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = stored.shape[:2]
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(stored), "bgr24")
             frame.pts, frame.time_base = round(time / tick), tick
             container.mux(stream.encode(frame))

@@ -8,8 +8,8 @@ import itertools
 import logging
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import av
@@ -54,11 +54,18 @@ class Frame:
     index: int
     time: float
     _decoded: av.VideoFrame
-    _display: np.ndarray
+    _display: np.ndarray  # the matrix that turns and mirrors it
+    _path: PathLike
 
     def pixels(self) -> np.ndarray:
         """Return the frame upright, as (H, W, 3) uint8 in BGR order."""
-        pixels, ((a, b), (c, d)) = self._decoded.to_ndarray(format="bgr24"), self._display
+        try:
+            pixels = self._decoded.to_ndarray(format="bgr24")
+        except (av.FFmpegError, OSError) as error:
+            raise UserError(
+                f"Cannot read the video {self._path}: FFmpeg cannot convert its colours to RGB."
+            ) from error
+        (a, b), (c, d) = self._display
         if abs(b) > abs(a):
             pixels, a, d = pixels.swapaxes(0, 1), c, b
         return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
@@ -85,7 +92,7 @@ def read_frames(path: PathLike, after: tuple[int, float] | None = None) -> Itera
     for frame in _frames(path, max(reached, 0)):
         if after is None or frame.time > reached + _SAME_TIME:
             index += 1
-            yield Frame(index, frame.time, frame._decoded, frame._display)
+            yield replace(frame, index=index)
 
 
 def frame_at(path: PathLike, time: float) -> np.ndarray:
@@ -120,11 +127,11 @@ def _opened(path: PathLike) -> Iterator[InputContainer]:
             raise UserError(
                 f"Cannot read the video {path}: it holds no pictures that we can decode."
             )
-        if streams[0].width * streams[0].height > MAX_PIXELS:
+        if streams[0].codec_context.width * streams[0].codec_context.height > MAX_PIXELS:
             raise UserError(
                 f"Cannot read the video {path}: it has more than {MAX_PIXELS:,} pixels."
             )
-        streams[0].thread_type = "AUTO"
+        streams[0].codec_context.thread_type = "AUTO"
         yield container
 
 
@@ -140,7 +147,7 @@ def _frames(path: PathLike, start: float) -> Iterator[Frame]:
             if index == 0 and (matrix := frame.side_data.get("DISPLAYMATRIX")):
                 display = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
             time = time if stamp is None else _seconds(container, stamp)
-            yield Frame(index, time, frame, display)
+            yield Frame(index, time, frame, display, path)
             index += 1
         if index == 0:
             raise UserError(f"Cannot read the video {path}: no frame of it decodes.")
@@ -182,7 +189,8 @@ def _packets_from(container: InputContainer, start: float) -> Iterator[av.Packet
     stream = container.streams.video[0]
     if start > 0 and container.format.name.partition(",")[0] in ("mov", "matroska"):
         # A second early, because some files list key frames by when they are decoded.
-        container.seek(max(int((start - 1) * av.time_base), 0) + (container.start_time or 0))
+        with suppress(av.FFmpegError):  # a damaged list: the packets are then read from the start
+            container.seek(max(int((start - 1) * av.time_base), 0) + (container.start_time or 0))
     packets, held = _packets(container, stream), []
     for packet in packets if start > 0 else ():
         if _seconds(container, packet.pts or 0) > start:

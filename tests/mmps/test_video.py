@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
@@ -80,6 +82,19 @@ def test_what_is_no_video_is_named(tmp_path, content):
         (tmp_path / "a.mp4").write_bytes(content)
     with pytest.raises(UserError, match=r"Cannot read the video .*a\.mp4"):
         next(read_frames(tmp_path / "a.mp4"))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "avi"])
+def test_a_mutated_video_is_read_or_refused(tmp_path, suffix):
+    path, rng, read = write(tmp_path / f"a.{suffix}"), np.random.default_rng(0), 0
+    whole = np.fromfile(path, np.uint8)
+    for _ in range(40):
+        mutated = whole.copy()
+        mutated[rng.integers(len(whole), size=8)] = rng.integers(256, size=8)
+        mutated[: rng.integers(2 * len(whole))].tofile(path)
+        with suppress(UserError):
+            read += frame_at(path, 3.9).ndim == 3
+    assert 0 < read < 40
 
 
 def test_a_time_past_the_end_is_refused(tmp_path):

@@ -15,6 +15,7 @@ from mmps.video import read_frames
 from sipn.search.sources import Source, describe_source
 
 _BATCH_PIXELS = 20_000_000  # so that 8K frames wait in memory one at a time
+_PULSE = 256  # frames. While none is taken, Ctrl-C still has to find the decoder between two
 _SAME_TIME = 1e-3  # Matroska rounds timestamps to a millisecond
 
 logger = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ class Job(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """A frame, which ``source`` has reached. A source's last sample is complete and has none."""
+    """How far ``source`` has been read and, if that frame is one to index, its pixels."""
 
     source: Source
     pixels: np.ndarray | None
@@ -65,16 +66,17 @@ def _video_samples(source: Source, fps: float, limits: Limits) -> Iterator[Sampl
         return math.floor((time + _SAME_TIME) * fps)
 
     after = None if source.frame is None or source.time is None else (source.frame, source.time)
-    taken, frame = after and slot(after[1]), None
+    taken = after and slot(after[1])
     for frame in read_frames(source.path, after):
         if frame.time > limits.end:
             break
+        source = source._replace(frame=frame.index, time=frame.time)
         if frame.time >= limits.start and slot(frame.time) != taken:
             taken, pixels = slot(frame.time), frame.pixels()
             check_shape(pixels, source.path)
-            yield Sample(source._replace(frame=frame.index, time=frame.time), pixels)
-    if frame is not None:
-        source = source._replace(frame=frame.index, time=frame.time)
+            yield Sample(source, pixels)
+        elif frame.index % _PULSE == _PULSE - 1:
+            yield Sample(source, None)
     yield Sample(source._replace(complete=True), None)
 
 

@@ -176,8 +176,7 @@ def check_model(name: PathLike, indexed_with: str, model: str) -> None:
 @contextmanager
 def reading(path: PathLike) -> Iterator[IndexFile]:
     """Open an index as it was at its last commit."""
-    if not Path(path).is_file():
-        raise UserError(f"There is no index {path}. Make one with `mmps index`.")
+    _check_exists(path)
     # Not read-only, because the first to open it after a kill has to roll its journal back.
     with _connected(f"{Path(path).absolute().as_uri()}?mode=rw", str(path)) as connection:
         yield IndexFile(connection, str(path))
@@ -189,6 +188,8 @@ def writing(path: PathLike, new: tuple[str, int] | None = None) -> Iterator[Inde
     real = Path(path).resolve()
     if real.is_dir():
         raise UserError(f"{path} is a folder. An index is one file, such as {path}/footage.db.")
+    if not new:
+        _check_exists(path)
     try:
         lock = filelock.FileLock(writable_folder(real.parent) / f".{real.name}.lock").acquire(0)
     except filelock.Timeout as error:
@@ -217,6 +218,11 @@ def temporary(model: str, dimensions: int) -> Iterator[IndexFile]:
     with _connected("", name) as connection:
         _create(connection, model, dimensions)
         yield IndexFile(connection, name)
+
+
+def _check_exists(path: PathLike) -> None:
+    if not Path(path).is_file():
+        raise UserError(f"There is no index {path}. Make one with `mmps index`.")
 
 
 def _create(connection: sqlite3.Connection, model: str, dimensions: int) -> None:

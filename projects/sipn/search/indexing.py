@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -87,7 +88,9 @@ def fill(file: IndexFile, network: Runtime, jobs: list[Job], limits: Limits) -> 
     writer, committed = _Writer(file), time.monotonic()
     with (
         closing(batches(samples(jobs, limits), network.batch_size)) as ahead,
-        tqdm(None, "Indexing", _frames_in(jobs), unit="frame", delay=2, mininterval=1) as progress,
+        tqdm(
+            None, "Indexing", _frames_in(jobs, limits), unit="frame", delay=2, mininterval=1
+        ) as progress,
     ):
         for batch in ahead:
             frames = [sample.pixels for sample in batch if sample.pixels is not None]
@@ -151,8 +154,8 @@ def _jobs(file: IndexFile, paths: list[str], fps: float | None) -> Iterator[Job]
     gone = {(s.size, s.digest): s for path, s in known.items() if not Path(path).exists()}
     for path in paths:
         source = known.get(os.path.realpath(path))
-        if source is None and gone:
-            source = _moved(path, gone)
+        if source is None and gone and (source := _moved(path, gone)):
+            file.save(source)
         if source is None:
             yield Job(path, (fps or DEFAULT_FPS) if is_video(path) else None)
             continue
@@ -163,9 +166,10 @@ def _jobs(file: IndexFile, paths: list[str], fps: float | None) -> Iterator[Job]
         elif rate != source.fps:
             yield Job(source.path, rate)
         else:
-            source = file.save(source.seen_here())
+            if (here := source.seen_here()) != source:
+                file.save(here)
             if not source.complete:
-                yield Job(source.path, rate, source)
+                yield Job(source.path, rate, here)
 
 
 def _moved(path: str, gone: dict[tuple[int, str], Source]) -> Source | None:
@@ -176,11 +180,12 @@ def _moved(path: str, gone: dict[tuple[int, str], Source]) -> Source | None:
     return None
 
 
-def _frames_in(jobs: list[Job]) -> int:
+def _frames_in(jobs: list[Job], limits: Limits) -> int:
     """Estimate the frames to come, for the progress bar."""
-    total = 0.0
-    for job in jobs:
+    total = 0
+    for path, fps, begun in jobs:
         with suppress(UserError):  # it is named when its turn comes
-            done = (job.begun and job.begun.time) or 0
-            total += 1 if job.fps is None else ((duration(job.path) or 0) - done) * job.fps
-    return max(round(total), 0)
+            start = (begun and begun.time) or limits.start
+            seconds = fps and min(duration(path) or 0, limits.end) - start
+            total += max(math.ceil(seconds * fps), 0) if seconds and fps else 1
+    return total

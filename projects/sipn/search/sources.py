@@ -1,5 +1,6 @@
 """The files in an index, and whether they are still what was indexed."""
 
+import functools
 import hashlib
 import os
 import socket
@@ -46,7 +47,7 @@ class Source(NamedTuple):
                 return None
             # Copying a file changes its time, and only then is its content read.
             return found.st_size == self.size and (
-                found.st_mtime_ns == self.modified or _digest(self.path) == self.digest
+                found.st_mtime_ns == self.modified or _digest(self.path, found) == self.digest
             )
         except (OSError, ValueError):
             return None
@@ -55,13 +56,18 @@ class Source(NamedTuple):
 def describe_source(path: str, fps: float | None) -> Source:
     try:
         found = Path(path).stat()
-        digest = _digest(path)
+        digest = _digest(path, found)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     return Source(path, socket.gethostname(), found.st_size, found.st_mtime_ns, digest, fps)
 
 
-def _digest(path: str) -> str:
+def _digest(path: str, found: os.stat_result) -> str:
+    return _digest_of_version(path, found.st_ino, found.st_size, found.st_ctime_ns)
+
+
+@functools.lru_cache(256)  # each hit asks after its file, which may take minutes to read
+def _digest_of_version(path: str, *version: int) -> str:
     digest = hashlib.sha256()
     with Path(path).open("rb") as file:
         while chunk := file.read(_CHUNK):

@@ -169,7 +169,8 @@ def test_after_real_kills_the_index_is_usable_and_ends_as_if_never_killed(
         image, box = walks.query(0)
         assert search(image, index, box)
         assert "long.mkv is indexed up to" in caplog.text
-        assert stored < (stored := len(rows(index)))
+        assert len(rows(index)) > stored
+        stored = len(rows(index))
     assert 0 < search.index(video, index).frames < 120
     assert rows(index) == rows(tmp_path / "whole.db")
 
@@ -177,7 +178,8 @@ def test_after_real_kills_the_index_is_usable_and_ends_as_if_never_killed(
 def test_a_kill_inside_a_transaction_is_rolled_back(find, index, index_copy):
     script = (
         "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]);"
-        "db.execute('PRAGMA cache_size = 1'); db.execute('UPDATE people SET embedding = zeroblob(9000)');"
+        "db.execute('PRAGMA cache_size = 1');"
+        "db.execute('UPDATE people SET embedding = zeroblob(9000)');"
         "os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", script, index_copy])
