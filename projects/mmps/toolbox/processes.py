@@ -50,6 +50,8 @@ def leaving_group() -> Iterator[None]:
     """Leave the group after a success. After an error, that could wait for the others for ever."""
     yield
     if dist.is_distributed():
+        # A gloo thread that still holds the last message's tensors aborts an exiting Python.
+        dist.barrier()
         torch.distributed.destroy_process_group()
 
 

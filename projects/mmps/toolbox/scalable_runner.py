@@ -1,6 +1,7 @@
 """mmengine's Runner, mended where a run grows: more processes, larger batches, less memory."""
 
 import functools
+import warnings
 from typing import Any
 
 import torch
@@ -33,6 +34,8 @@ class ScalableRunner(Runner):
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         if not self.distributed:
             return super().wrap_model(model_wrapper_cfg, model)
+        # DDP says this of channels-last 1x1 kernels, whose memory is the same in both layouts.
+        warnings.filterwarnings("ignore", r"(?s)Grad strides do not match.*\[\d+, \d+, 1, 1\]")
         # Any settings of the wrapper's make mmengine drop its own two defaults.
         settings = {
             "broadcast_buffers": False,
@@ -56,12 +59,13 @@ class ScalableRunner(Runner):
         return built
 
     def scale_lr(self, optim_wrapper: OptimWrapper, auto_scale_lr: dict | None = None) -> None:
+        super().scale_lr(optim_wrapper, auto_scale_lr)
         # mmengine counts the processes in a step's batch, but not the accumulated batches.
         batches = self.cfg.get("optim_wrapper", {}).get("accumulative_counts", 1)
-        if auto_scale_lr and "base_batch_size" in auto_scale_lr:
-            base = auto_scale_lr["base_batch_size"]
-            auto_scale_lr = auto_scale_lr | {"base_batch_size": base / batches}
-        super().scale_lr(optim_wrapper, auto_scale_lr)
+        if batches > 1 and (auto_scale_lr or {}).get("enable"):
+            self.logger.info(f"Scaling it again by {batches}, for the accumulated batches.")
+            for group in optim_wrapper.optimizer.param_groups:
+                group["lr"] *= batches
 
     def train(self) -> nn.Module:
         # mmengine's checkpointing is re-entrant, so a backbone, whose input needs no gradient,

@@ -70,7 +70,9 @@ class ExportingRunner(SafeRunner, ABC):
         return figures
 
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
-        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+        finite = all(parameter.isfinite().all() for parameter in self.model.parameters())
+        # An overflow in float16 spares the weights, but not BatchNorm's statistics.
+        if not finite or any(buffer.isnan().any() for buffer in self.model.buffers()):
             raise UserError("Training diverged: the weights are NaN. Lower the learning rate.")
         self._claim_work_dir()
         kwargs["meta"] = {**(kwargs.get("meta") or {}), METADATA_KEY: self._encoded_description}
