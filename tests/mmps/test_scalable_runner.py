@@ -105,3 +105,13 @@ def test_averaging_the_weights_leaves_the_memory_alone(tiny, tmp_path, update_bu
     name = "reid_head.oim_head.projection.weight"
     assert not torch.equal(saved[name], end[name].cpu())
     assert torch.equal(saved[name], read_model(tmp_path / "model.safetensors").tensors[name])
+
+
+def test_statistics_that_overflowed_are_never_saved(tiny, tmp_path, monkeypatch):
+    def overflow(hook, runner, **batch):
+        runner.model.detector.backbone.features.norm0.running_var.fill_(torch.nan)
+
+    monkeypatch.setattr(Record, "after_train_iter", overflow)
+    with pytest.raises(UserError, match="diverged"):
+        train(tiny, tmp_path)
+    assert not list(tmp_path.glob("*.pth"))

@@ -1,5 +1,7 @@
 """Online Instance Matching: the paper's equations 7 to 10."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -64,6 +66,14 @@ class OIMMemory(nn.Module):
         embeddings, keys = rows_of_all_ranks(embeddings[finite].to(self.queue.dtype), keys[finite])
         self._merge(embeddings[keys >= 0], self._rows(keys[keys >= 0]))
         self._enqueue(embeddings[keys < 0])
+
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        # The table takes the stored one's size, so that loading needs no training set.
+        if (keys := state_dict.get(f"{prefix}keys")) is not None and len(keys) != len(self.keys):
+            self.reset(keys)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def _rows(self, keys: Tensor) -> Tensor:
         unknown = keys[~torch.isin(keys, self.keys)]

@@ -35,13 +35,25 @@ def test_the_example_learns_and_its_model_file_gives_the_same_figures(crops, tmp
     assert figures_in(tmp_path) == after
 
 
-def test_the_head_trains_after_a_stock_backbone_and_neck_in_the_stock_runner(crops, tmp_path):
-    cfg = apply_options(Config.fromfile(CROPS), [f"data_root={crops}", "train_cfg.max_epochs=1"])
-    cfg.model.backbone = dict(type="ResNet", depth=18, stem_channels=8, base_channels=8)
-    cfg.model.neck = dict(type="GlobalAveragePooling")
-    cfg.model.head = dict(type="OIMCropHead", in_channels=64, embed_dim=16)
-    cfg.work_dir = str(tmp_path)
-    model = Runner.from_cfg(cfg).train().cpu()
+STOCK = """
+_base_ = "mmpretrain::resnet/resnet18_8xb32_in1k.py"
+custom_imports = dict(imports=["sipn.crops"])
+custom_hooks = [dict(type="mmdet.PersonTableHook")]
+model = dict(head=dict(_delete_=True, type="OIMCropHead", in_channels=64))
+val_evaluator = test_evaluator = dict(_delete_=True, type="CropRetrievalMetric")
+"""
+
+
+def test_the_head_trains_in_a_stock_config_under_the_stock_runner(crops, tmp_path):
+    (tmp_path / "stock.py").write_text(STOCK)
+    cfg = Config.fromfile(tmp_path / "stock.py", format_python_code=False)
+    ours = apply_options(Config.fromfile(CROPS), [f"data_root={crops}"])
+    cfg.train_dataloader, cfg.val_dataloader = ours.train_dataloader, ours.test_dataloader
+    cfg.model.backbone.update(stem_channels=8, base_channels=8)
+    cfg.train_cfg.max_epochs, cfg.work_dir = 1, str(tmp_path)
+    runner = Runner.from_cfg(cfg)
+    model = runner.train().cpu()
+    assert runner.message_hub.get_scalar("val/reid/mAP").current() > 0
     assert model.head.oim_head.memory.lookup_table.any(dim=1).tolist() == [True] * 18
     embeddings = model(torch.randn(2, 3, 128, 64), mode="tensor")
     torch.testing.assert_close(embeddings.norm(dim=1), torch.ones(2))

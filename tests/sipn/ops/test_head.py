@@ -70,6 +70,13 @@ def test_the_statistics_approach_those_of_the_features():
     torch.testing.assert_close(head.norm.variance, torch.full((6,), 9.0), rtol=0.2, atol=0)
 
 
+def test_a_new_head_loads_a_trained_ones_state_without_knowing_its_people():
+    trained, new = new_head(), OIMHead(6, embed_dim=4, standardize=True, queue_size=3)
+    trained.loss(*batch_of([1, 3, -1]))
+    new.load_state_dict(trained.state_dict())
+    torch.testing.assert_close(new.state_dict(), trained.state_dict(), rtol=0, atol=0)
+
+
 def test_embedding_and_an_eval_loss_change_nothing():
     head, (features, keys) = new_head(), batch_of([1, -1])
     before = copy.deepcopy(head.state_dict())
