@@ -38,8 +38,11 @@ def outcomes(calibration, scenes, predictions, searched):
         people = scenes[gallery.scene[top]].people
         boxes = people.boxes[people.keys == key]
         right = (box_iou(gallery.box[[top]], boxes) >= matching.hit_threshold(boxes)).any()
-        says_no = scores[absent].max(initial=-1) <= calibration.threshold(absent.sum())
-        results.append((says_no, right and scores[top] > calibration.threshold(len(present))))
+        says_no = scores[absent].max(initial=-1) <= calibration.threshold(
+            absent.sum(), scores[absent]
+        )
+        is_match = scores[top] > calibration.threshold(len(present), scores[present])
+        results.append((says_no, right and is_match))
     return np.array(results)
 
 

@@ -1,6 +1,7 @@
 """An index in memory, and exact search in it."""
 
 import logging
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from mmps.files import PathLike
 from mmps.search.gallery import Limits, absolute
 from mmps.search.hits import Hit
+from mmps.search.query import ImageLike
 from mmps.search.times import clock
 from sipn.search.index_file import PERSON, IndexFile, boxes_of, damaged, reading
 from sipn.search.sources import Source
@@ -18,15 +20,16 @@ logger = logging.getLogger(__name__)
 
 
 class Ranking(NamedTuple):
-    """The best sightings, each with its source, among so many boxes and so many ``looks``.
+    """The best sightings, each with where it came from, among so many boxes and so many ``looks``.
 
     A look is a person in a still image, or in one second of a sighting. It measures a gallery's
     size for calibration, to which a higher frame rate adds almost nothing.
     """
 
-    best: list[tuple[Hit, Source]]
+    best: Sequence[tuple[Hit, Source | ImageLike]]
     boxes: int
     looks: int
+    scores: np.ndarray  # of every sighting
 
 
 class Index:
@@ -104,6 +107,7 @@ class Index:
             [self._hit(own, float(scores[own[0]])) for own in sightings if len(own)],
             int(np.count_nonzero(admitted)),
             int(np.count_nonzero(admitted & self._is_look)),
+            best[best > -np.inf],
         )
 
     def _hit(self, rows: np.ndarray, score: float) -> tuple[Hit, Source]:

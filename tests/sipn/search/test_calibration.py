@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,21 +28,40 @@ def holdout(people, rng, frames_each=4):
     return scenes, Predictions(names, *found, rows, boxes, embeddings)
 
 
+@pytest.fixture(scope="module")
+def calibration():
+    return calibrate(*holdout(60, np.random.default_rng(0)))
+
+
+def matched(calibration, queries, gallery):
+    table = queries @ gallery.T
+    return np.mean([row.max() > calibration.threshold(len(row), row) for row in table])
+
+
 @pytest.mark.parametrize("people", [2, 30, 300, 5000])
-def test_strangers_rarely_match_in_galleries_smaller_and_larger_than_the_holdout(people):
-    rng = np.random.default_rng(0)
-    calibration = calibrate(*holdout(60, rng))
+def test_only_those_present_match_in_galleries_smaller_and_larger_than_the_holdout(
+    calibration, people
+):
+    rng = np.random.default_rng(1)
     gallery = holdout(people, rng)[1].det_embedding
-    best = (unit(rng.normal(size=(400, 48))) @ gallery.T).max(axis=1)
-    threshold = calibration.threshold(len(gallery))
-    assert np.mean(best > threshold) <= 0.1
-    assert threshold < np.quantile(best, 0.9) + 0.12  # a person scores about 0.86 with themselves
+    assert matched(calibration, unit(rng.normal(size=(300, 48))), gallery) <= 0.1
+    assert matched(calibration, gallery[::4][:100], gallery[np.arange(len(gallery)) % 4 > 0]) > 0.95
 
 
-def test_the_threshold_rises_with_the_gallery_and_stays_below_one():
-    calibration = calibrate(*holdout(20, np.random.default_rng(0)))
-    thresholds = [calibration.threshold(10**power) for power in range(10)]
-    assert thresholds[0] > 0 and (np.diff(thresholds) > 0).all() and thresholds[-1] < 1
+def test_a_camera_that_makes_everybody_alike_raises_the_threshold(calibration):
+    rng = np.random.default_rng(1)
+    people = unit(unit(rng.normal(size=(600, 48))) + 0.4 * unit(rng.normal(size=48)))
+    blind = matched(replace(calibration, ceiling=-1), people[:300], people[300:])
+    assert matched(calibration, people[:300], people[300:]) < 0.7 * blind
+
+
+def test_a_gallery_of_the_person_alone_is_no_crowd(calibration):
+    assert calibration.threshold(500, np.full(500, 0.9)) == calibration.threshold(500, np.zeros(0))
+
+
+def test_the_threshold_rises_with_the_gallery_and_stays_below_one(calibration):
+    thresholds = [calibration.threshold(10**power, np.zeros(0)) for power in range(10)]
+    assert (np.diff([0, *thresholds, 1]) > 0).all()
     assert Calibration.from_json(calibration.to_json()) == calibration
 
 
@@ -52,6 +72,6 @@ def test_too_few_people_give_no_calibration():
 @pytest.mark.parametrize(
     ("sizes", "thresholds"), [([], []), ([2, 1], [0, 0]), ([1], [np.nan]), ([1, 2], [0]), (1, 1)]
 )
-def test_a_damaged_table_is_refused(sizes, thresholds):
+def test_a_damaged_table_is_refused(calibration, sizes, thresholds):
     with pytest.raises(ValueError):
-        Calibration.from_json({"sizes": sizes, "thresholds": thresholds, "people": 9})
+        Calibration.from_json(calibration.to_json() | {"sizes": sizes, "thresholds": thresholds})

@@ -150,7 +150,7 @@ def test_no_match_keeps_the_ranking_and_allows_for_the_gallerys_size(
         return [hit["match"] for hit in json.loads((tmp_path / "hits.json").read_text())]
 
     assert matches(None, walks.frame(0)) == [None] * 3
-    steep = {"sizes": [3, 20], "thresholds": [0.7, 1.0], "people": 9}
+    steep = {"sizes": [3, 20], "thresholds": [0.7, 1.0], "crowd": 0, "ceiling": 0, "people": 9}
     assert matches(steep, walks.frame(0)) == [True, False, False]
     assert matches(steep, index) == [False] * 3
     assert "No match." in (tmp_path / "report.html").read_text()
