@@ -1,8 +1,9 @@
 """Train each example on drawn scenes with tools/train.py, and check that it finds people.
 
-The networks keep their full size. The input's size, the batch, the count of sampled boxes and the
-schedule change. An example passes if it finds half of the people, and its mAP is five times that of
-chance: true boxes with random embeddings. The exit status says whether all passed.
+Without --narrow the networks keep their full size. The input's size, the batch, the count of
+sampled boxes and the schedule change. An example passes if it finds half of the people, and its mAP
+is five times that of chance: true boxes with random embeddings. The exit status says whether all
+passed.
 """
 
 import argparse
@@ -29,6 +30,11 @@ BACKBONES = ("vgg16", "resnet34", "resnet50", "convnext")
 CONFIGS = {name: ROOT / f"configs/examples/{name}.py" for name in DETECTORS + PARTS}
 CONFIGS |= {name: ROOT / f"configs/ablations/sipn_{name}.py" for name in BACKBONES}
 
+WIDTHS = {"in_channels", "out_channels", "feat_channels", "fc_out_channels"}
+WIDTHS |= {"embed_dims", "feedforward_channels", "num_feats"}
+FEW = {"num": 32, "nms_pre": 100, "max_per_img": 20, "num_queries": 20}
+FEW |= {"num_layers": 1, "stacked_convs": 1}
+
 
 def fit_to_frames(cfg, size):
     """Make the pipelines give frames of about ``size``, or a mosaic of four."""
@@ -51,12 +57,40 @@ def start_at_random(cfg):
     cfg.optim_wrapper.paramwise_cfg.custom_keys = {}
 
 
+def narrow(cfg):
+    """Cut the widths, depths and counts of boxes down to what a CPU trains in a minute or two."""
+    detector, factor = cfg.model.detector, 1
+    backbone, roi_head = detector.backbone, detector.get("roi_head", {})
+    if "shared_head" in roi_head:  # a ResLayer's width is fixed, so its input shrinks
+        backbone.depth, roi_head.shared_head.depth, factor = 18, 18, 4
+        roi_head.bbox_roi_extractor.output_size, roi_head.bbox_head.roi_feat_size = 4, 2
+    elif backbone.type == "ResNet":
+        backbone.base_channels, factor = 8, 8
+    elif backbone.type == "SIPNDenseNet":
+        backbone.growth_rate, factor = 4, 8
+    elif backbone.type == "CSPNeXt":
+        backbone.widen_factor, factor = 0.125, 3
+    if detector.type == "FCOS":
+        detector.bbox_head.norm_cfg = {"type": "GN", "num_groups": 4}
+    for part in nested_dicts(cfg.model):
+        for key in part.keys() & WIDTHS:
+            wide = part[key]
+            part[key] = wide // factor if isinstance(wide, int) else [n // factor for n in wide]
+        part.update({key: FEW[key] for key in part.keys() & FEW})
+    head = cfg.model.reid_head
+    head.stripes = [(channels // factor, stripes) for channels, stripes in head.stripes]
+
+
 def configure(name, args):
     cfg = read_config(CONFIGS[name], import_parts=False)
     fit_to_frames(cfg, FRAME_SIZE)
-    if args.random_start:
+    if args.random_start or args.narrow:
         start_at_random(cfg)
         cfg.optim_wrapper.optimizer.lr *= 1 if name == "rtmdet" else 3
+    if args.narrow:
+        narrow(cfg)
+        set_everywhere(cfg, "num_classes", 1)
+        cfg.optim_wrapper.optimizer.lr = 3e-3
     for part in nested_dicts(cfg.model):
         if part.get("type") == "RandomSampler":  # a drawn scene holds four people at most
             part["num"] = min(part["num"], 64)
@@ -107,6 +141,7 @@ def main():
     add("--epochs", type=int, default=8)
     add("--batch", type=int, default=4)
     add("--random-start", action="store_true", help="fetch no pretrained weights")
+    add("--narrow", action="store_true", help="train small networks at random, for a CPU")
     add("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
 

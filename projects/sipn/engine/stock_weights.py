@@ -5,11 +5,11 @@ from typing import Any
 
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
-from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner
 
 from mmps.errors import UserError
 from mmps.model_file import read_checkpoint, unmatched_weights
+from mmps.toolbox.scalable_runner import unwrapped
 from mmps.toolbox.stock_weights import check_resnet_style
 from sipn.models.person_search import PersonSearch
 
@@ -60,7 +60,7 @@ class StockWeightsHook(Hook):
 
 
 def _searcher(runner: Runner) -> PersonSearch | None:
-    model = runner.model.module if is_model_wrapper(runner.model) else runner.model
+    model = unwrapped(runner.model)
     return model if isinstance(model, PersonSearch) else None
 
 
