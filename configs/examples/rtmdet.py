@@ -4,6 +4,7 @@ _base_ = "faster_rcnn.py"
 from mmps.toolbox.stock import stock_detector  # noqa: E402
 
 detector = stock_detector("rtmdet/rtmdet_tiny_8xb32-300e_coco.py", pretrained=None)
+detector.test_cfg.score_thr = 0.2  # at 0.001, the head would embed 300 boxes in every frame
 model = dict(
     detector=dict(detector, _delete_=True),
     reid_features=["backbone.stage1", "backbone.stage2", "backbone.stage3"],
