@@ -29,6 +29,8 @@ def narrowed(cfg):
     if cfg.model.detector.backbone.type == "CSPNeXt":
         cfg.model.detector.test_cfg.min_bbox_size = -1  # and RTMDet's boxes start inside out
     set_everywhere(cfg, "num_workers", 0)
+    for loader in (cfg.train_dataloader, cfg.test_dataloader):
+        loader.dataset.serialize_data = False  # which collects garbage for half a second
     cfg.train_dataloader.batch_size = 2
     cfg.train_dataloader.dataset.indices = 4
     cfg.train_cfg.max_epochs = 1

@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 
 from mmps.errors import UserError
 from mmps.model_file import read_checkpoint, unmatched_weights
+from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.scalable_runner import unwrapped
 from mmps.toolbox.stock_weights import check_resnet_style
 from sipn.models.person_search import PersonSearch
@@ -26,7 +27,7 @@ class StockWeightsHook(Hook):
         model, source = _searcher(runner), runner._load_from
         if model is None or not source:
             return
-        checkpoint = read_checkpoint(source)
+        checkpoint = on_first_rank(read_checkpoint)(source)
         tensors = checkpoint["state_dict"]
         weights = {name.removeprefix(_DETECTOR): tensor for name, tensor in tensors.items()}
         # A PST that takes RoIAlign's place starts at the identity, which is what RoIAlign did.
