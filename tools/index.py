@@ -35,7 +35,11 @@ def main(argv: list[str]) -> None:
         print(f"Dropped {_count(len(drop_sources(args.out, args.drop)), 'file')}.")
     if args.sources:
         search = PersonSearchInferencer(args.model, args.device, args.runtime)
-        done = search.index(args.sources, args.out, args.fps)
+        try:
+            done = search.index(args.sources, args.out, args.fps)
+        except KeyboardInterrupt:
+            print("The same command continues from here.", file=sys.stderr)
+            raise
         print(
             f"Indexed {_count(done.indexed, 'file')}, and found {_count(done.boxes, 'person box')} "
             f"in {_count(done.frames, 'frame')}."

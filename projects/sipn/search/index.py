@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mmps.files import PathLike
 from mmps.search.gallery import Limits, absolute
-from mmps.search.hits import Hit
+from mmps.search.hits import Hit, printable
 from mmps.search.query import ImageLike
 from mmps.search.times import clock
 from sipn.search.index_file import PERSON, IndexFile, boxes_of, damaged, reading
@@ -91,9 +92,8 @@ class Index:
         if len(sources) < len(self._stored):
             admitted = np.isin(self._people["source"], np.array([s.id for s in sources]))
         if limits.timed:
-            admitted &= (limits.start <= self._people["time"]) & (
-                self._people["time"] <= limits.end
-            )
+            times = self._people["time"]
+            admitted &= (limits.start <= times) & (times <= limits.end)
         scores = np.where(admitted, scores, -np.inf)
 
         best = np.full(self._sighting.max(initial=-1) + 1, -np.inf, scores.dtype)
@@ -113,30 +113,32 @@ class Index:
     def _hit(self, rows: np.ndarray, score: float) -> tuple[Hit, Source]:
         """Describe a sighting, whose best row comes first."""
         source, people = self._stored[self._source[rows[0]]], self._people[rows]
-        times = people["time"].tolist()
-        when = {"frame": int(people["frame"][0]), "time": times[0]}
-        when |= {"start": min(times), "end": max(times)}
-        box = [round(corner, 2) for corner in boxes_of(people)[0].tolist()]
-        return Hit(
-            source.path, box, score, index=self.path, **when if source.is_video else {}
-        ), source
+        box = boxes_of(people)[0].astype(float).round(2).tolist()
+        hit = Hit(source.path, box, score, index=self.path)
+        if source.is_video:
+            frame, times = int(people["frame"][0]), people["time"].tolist()
+            hit = replace(hit, frame=frame, time=times[0], start=min(times), end=max(times))
+        return hit, source
 
     def _check_sources(self) -> None:
         self.sources: list[Source] = []
         self.changed: list[Source] = []
         notes = []
         for source in self._stored:
-            # Another machine's file may share its path with a different one here.
-            changed = source.is_local and source.is_intact() is False
-            (self.changed if changed else self.sources).append(source)
-            if changed:
+            differs = source.is_intact() is False
+            (self.changed if differs and source.is_local else self.sources).append(source)
+            if differs and source.is_local:
                 notes.append(f"{source.path} has changed, so it is read afresh for each search.")
+            elif differs:  # two machines may each have a file of their own at one path
+                notes.append(
+                    f"{source.path} is searched as {source.host} had it, not as it is here."
+                )
             elif not source.complete:
                 notes.append(f"{source.path} is indexed up to {clock(source.time or 0)} only.")
         if notes:
-            more = [f"So are {len(notes) - _NAMED} more files."] * (len(notes) > _NAMED)
-            advice = f"Run `mmps index` again to bring {self._name} up to date."
-            logger.warning("\n".join([*notes[:_NAMED], *more, advice]))
+            more = [f"{len(notes) - _NAMED} more files are out of date."] * (len(notes) > _NAMED)
+            advice = f"`mmps index` brings {self._name} up to date with this machine's files."
+            logger.warning("\n".join(map(printable, [*notes[:_NAMED], *more, advice])))
 
 
 def open_index(path: PathLike) -> Index:

@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Summary:
-    """What one run did: the files that it ``indexed``, left ``unchanged`` or had to ``skip``."""
+    """What one run did: files ``indexed``, ``unchanged`` and ``skipped``, and what it added."""
 
     indexed: int = 0
     unchanged: int = 0
@@ -86,11 +86,10 @@ def drop_sources(index: PathLike, sources: PathLike | Iterable[PathLike]) -> lis
 def fill(file: IndexFile, network: Runtime, jobs: list[Job], limits: Limits) -> Summary:
     """Do the jobs. Each commit holds whole frames, and says which frame each video has reached."""
     writer, committed = _Writer(file), time.monotonic()
+    expected = _frames_in(jobs, limits)
     with (
         closing(batches(samples(jobs, limits), network.batch_size)) as ahead,
-        tqdm(
-            None, "Indexing", _frames_in(jobs, limits), unit="frame", delay=2, mininterval=1
-        ) as progress,
+        tqdm(desc="Indexing", total=expected, unit="frame", delay=2, mininterval=1) as progress,
     ):
         for batch in ahead:
             frames = [sample.pixels for sample in batch if sample.pixels is not None]
@@ -151,10 +150,12 @@ def _linker(file: IndexFile, source: Source) -> Linker | None:
 def _jobs(file: IndexFile, paths: list[str], fps: float | None) -> Iterator[Job]:
     """Yield a job for each file that is new, changed, unfinished or wanted at another rate."""
     known = {os.path.realpath(source.path): source for source in file.sources()}
-    gone = {(s.size, s.digest): s for path, s in known.items() if not Path(path).exists()}
+    gone: dict[int, dict[str, Source]] = {}
+    for absent in (source for path, source in known.items() if not os.path.lexists(path)):
+        gone.setdefault(absent.size, {})[absent.digest] = absent
     for path in paths:
         source = known.get(os.path.realpath(path))
-        if source is None and gone and (source := _moved(path, gone)):
+        if source is None and (source := _moved(path, gone)):
             file.save(source)
         if source is None:
             yield Job(path, (fps or DEFAULT_FPS) if is_video(path) else None)
@@ -172,11 +173,12 @@ def _jobs(file: IndexFile, paths: list[str], fps: float | None) -> Iterator[Job]
                 yield Job(source.path, rate, here)
 
 
-def _moved(path: str, gone: dict[tuple[int, str], Source]) -> Source | None:
-    """Recognise a file that was indexed under a path that is gone."""
-    with suppress(UserError, KeyError):
+def _moved(path: str, gone: dict[int, dict[str, Source]]) -> Source | None:
+    """Recognise a file among those whose paths are gone, which are keyed by size and digest."""
+    with suppress(UserError, OSError, KeyError):
+        same_size = gone[Path(path).stat().st_size]
         found = describe_source(path, None)
-        return gone.pop((found.size, found.digest))._replace(path=path, modified=found.modified)
+        return same_size.pop(found.digest)._replace(path=path, modified=found.modified)
     return None
 
 
@@ -186,6 +188,6 @@ def _frames_in(jobs: list[Job], limits: Limits) -> int:
     for path, fps, begun in jobs:
         with suppress(UserError):  # it is named when its turn comes
             start = (begun and begun.time) or limits.start
-            seconds = fps and min(duration(path) or 0, limits.end) - start
-            total += max(math.ceil(seconds * fps), 0) if seconds and fps else 1
+            end = min(duration(path) or 0, limits.end) if fps else 0
+            total += max(math.ceil((end - start) * (fps or 0)), 1)
     return total

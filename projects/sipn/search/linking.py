@@ -13,6 +13,7 @@ _MAX_COST = 0.65
 _MOTION_WEIGHT, _GROWTH_WEIGHT, _ABSENCE_WEIGHT = 0.3, 0.7, 0.2
 _JITTER, _SPEED = 0.15, 0.6  # heights, and heights a second, that cost one _MOTION_WEIGHT
 _MAX_ABSENCE = _MAX_COST / _ABSENCE_WEIGHT  # about three seconds
+_SLOWEST_CAMERA = 2.0  # seconds between frames. A longer gap counts as an absence
 _LOOK_MEMORY, _VELOCITY_MEMORY = 1.0, 0.7  # seconds
 _USUAL_SPREAD, _USUAL_SPREAD_FRAMES = 0.6, 5  # stands in until people have been seen together
 
@@ -43,18 +44,19 @@ class Linker:
     """
 
     def __init__(self, fps: float) -> None:
-        self._interval = 1 / fps
+        self._sampling = 1 / fps
+        self._last_time, self._shortest_gap = -np.inf, _SLOWEST_CAMERA
         self._tracks: dict[int, _Track] = {}
         self._next = 0
-        self._spread_sum, self._spread_frames = (
-            _USUAL_SPREAD * _USUAL_SPREAD_FRAMES,
-            _USUAL_SPREAD_FRAMES,
-        )
+        self._spread_sum = _USUAL_SPREAD * _USUAL_SPREAD_FRAMES
+        self._spread_frames = _USUAL_SPREAD_FRAMES
 
     def link(self, time: float, boxes: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
         """Return the sighting of each person in a frame."""
         sightings = np.full(len(boxes), -1)
-        if self._tracks and len(boxes):
+        if not len(boxes):  # an index stores no empty frame, so none may change the state
+            return sightings
+        if self._tracks:
             cost = self._cost(time, _places(boxes), _unit(embeddings))
             # Capped, so that no good pair is given up to make two bad ones less bad.
             tracks, people = linear_sum_assignment(np.minimum(cost, _MAX_COST))
@@ -81,9 +83,14 @@ class Linker:
             for sighting, track in self._tracks.items()
             if time - track.time < _MAX_ABSENCE
         }
+        self._shortest_gap, self._last_time = self._gap(time), time
         if count > 1:
             self._spread_sum += (1 - looks @ looks.T).sum() / (count * (count - 1))
             self._spread_frames += 1
+
+    def _gap(self, time: float) -> float:
+        """Return the usual seconds between frames: a slow camera's are more than the sampling's."""
+        return max(self._sampling, min(self._shortest_gap, time - self._last_time))
 
     def _cost(self, time: float, places: np.ndarray, looks: np.ndarray) -> np.ndarray:
         """Return the (tracks, people) cost of each continuing the other."""
@@ -102,7 +109,7 @@ class Linker:
             (1 - np.array([track.look for track in tracks]) @ looks.T) / spread
             + _MOTION_WEIGHT * missed_by / reach
             + _GROWTH_WEIGHT * np.abs(np.log(last_heights / heights)) / (1 + elapsed)
-            + _ABSENCE_WEIGHT * np.maximum(elapsed - self._interval, 0)
+            + _ABSENCE_WEIGHT * np.maximum(elapsed - self._gap(time), 0)
         )
 
 

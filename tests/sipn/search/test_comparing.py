@@ -128,7 +128,7 @@ def test_a_file_that_changed_since_is_searched_as_it_is_now(search, find, walks,
 
 
 def test_another_machines_index_is_searched_without_its_footage(
-    find, walks, index, index_copy, tmp_path
+    find, walks, index, index_copy, tmp_path, caplog
 ):
     namesake = walks.write(tmp_path / "walks.mp4", walks.times[:5])
     with closing(sqlite3.connect(index_copy)) as connection, connection:
@@ -136,6 +136,7 @@ def test_another_machines_index_is_searched_without_its_footage(
     hits = find(7, index_copy, out_dir=tmp_path)
     assert [hit.frame for hit in hits] == [hit.frame for hit in find(7, index)]
     assert (tmp_path / "report.html").read_text().count("No picture") == len(hits)
+    assert "as far away had it" in caplog.text
 
 
 def test_no_match_keeps_the_ranking_and_allows_for_the_gallerys_size(

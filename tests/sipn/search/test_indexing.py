@@ -1,4 +1,5 @@
 import os
+import resource
 import shutil
 import signal
 import sqlite3
@@ -173,6 +174,21 @@ def test_after_real_kills_the_index_is_usable_and_ends_as_if_never_killed(
         stored = len(rows(index))
     assert 0 < search.index(video, index).frames < 120
     assert rows(index) == rows(tmp_path / "whole.db")
+
+
+def test_a_full_disk_is_an_error_and_the_next_run_continues(search, find, video, index, tmp_path):
+    small = tmp_path / "i.db"
+    write_image(tmp_path / "a.png", np.zeros((9, 9, 3), np.uint8))
+    search.index(tmp_path / "a.png", small)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (small.stat().st_size, limits[1]))
+    try:
+        with pytest.raises(UserError, match="has room"):
+            search.index(video, small)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    search.index(video, small)
+    assert [hit.box for hit in find(0, small)] == [hit.box for hit in find(0, index)]
 
 
 def test_a_kill_inside_a_transaction_is_rolled_back(find, index, index_copy):

@@ -45,6 +45,12 @@ def test_a_stranger_in_the_same_place_is_a_new_sighting(likeness):
     assert sorted(map(sorted, sightings_of(paths, 4, likeness))) == [[0], [1], [2]]
 
 
+def test_a_camera_slower_than_the_sampling_is_followed():
+    linker, box = Linker(4), np.array([[0, 0, 40, 100]])
+    looks = unit(np.array([[1, 0.0], [1, 0.9]]))
+    assert [linker.link(2 * n, box + 50 * n, looks[[n % 2]])[0] for n in range(4)] == [0] * 4
+
+
 def test_twins_are_told_apart_by_where_they_are():
     linker, looks = Linker(4), np.ones((2, 8))
     boxes = np.array([[0, 0, 40, 100], [200, 0, 240, 100]])
