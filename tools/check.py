@@ -20,6 +20,7 @@ def main(argv: list[str]) -> None:
     from mmps.toolbox.config import config_errors
     from sipn.datasets import summary
     from sipn.datasets.checks import check_no_leak
+    from sipn.datasets.custom import read_report
     from sipn.datasets.dataset import scenes_of
     from sipn.datasets.preview import draw_samples, training_scales
     from sipn.datasets.splits import has_images
@@ -33,7 +34,9 @@ def main(argv: list[str]) -> None:
         for line in summary.dropped_lines(getattr(dataset, "dropped", {}), f"from {name}"):
             print(line)
     if root := cfg.train_dataloader.dataset.get("data_root"):
-        for line in summary.dropped_lines(summary.dropped_earlier(Path(root)), "in conversion"):
+        for line in summary.dropped_lines(
+            read_report(Path(root)).get("dropped", {}), "in conversion"
+        ):
             print(line)
 
     if has_images(splits["train"]):
@@ -49,7 +52,7 @@ def main(argv: list[str]) -> None:
         print(
             f"Protocol: {trials.protocol}. {len(trials)} queries, and {trials.left_out} left out."
         )
-    print("No frame and no queried person is in two splits.")
+    print("No frame is in two splits, and no queried person is in training.")
 
 
 def _datasets(cfg: Any) -> dict[str, Any]:
@@ -63,6 +66,8 @@ def _datasets(cfg: Any) -> dict[str, Any]:
         "holdout": held_out(cfg) or (cfg.get("val_dataloader") or {}).get("dataset"),
         "test": cfg.test_dataloader.dataset,
     }
+    if configs["test"].get("split") == "holdout":
+        configs["holdout"] = configs.pop("test")
     return {name: DATASETS.build(dataset) for name, dataset in configs.items() if dataset}
 
 

@@ -20,7 +20,7 @@ def main(argv: list[str]) -> None:
     add("--category", action="append", metavar="NAME", help="default: person, pedestrian, ...")
     add("--ids", choices=["shared", "per-video"], help="whether an id holds across videos")
     add("--fps", type=float, help="of numbered images whose source gives no rate")
-    add("--first-frame", type=int, default=0, metavar="N", help="of a video in a CSV (default: 0)")
+    add("--first-frame", type=int, metavar="N", help="the number of a video's first frame")
     add("--test", type=float, default=0.2, metavar="SHARE", help="default: 0.2")
     add("--holdout", type=float, default=0.1, metavar="SHARE", help="default: 0.1")
     add("--seed", type=int, default=0, help="chooses the split")

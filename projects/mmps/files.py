@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,23 @@ def folder_contents(folder: Path) -> str:
 
 
 def content_digest(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).digest()
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.digest()
+
+
+def first_copies(paths: Iterable[Path]) -> dict[Path, Path]:
+    """Map each path to the first with the same content. A missing file is only its own copy."""
+    lengths = {path: path.stat().st_size if path.exists() else None for path in paths}
+    counts = Counter(lengths.values())
+    first: dict[bytes | Path, Path] = {}
+    # Only files of one length can be copies, so few have to be read.
+    return {
+        path: first.setdefault(content_digest(path) if size and counts[size] > 1 else path, path)
+        for path, size in lengths.items()
+    }
 
 
 def writable_folder(folder: PathLike) -> Path:

@@ -21,7 +21,11 @@ _BY_ERROR = {
         "torchvision was built for another torch or CUDA. "
         "Run: pip install --force-reinstall torch torchvision"
     ),
-    r"undefined symbol|lib(cudart|c10_cuda|torch_cuda)\S*: cannot|implementation for device": (
+    r"(libtorch|libcu|libnv)\S*: undefined symbol": (
+        "torch has met another version's libraries. "
+        "Run: unset LD_LIBRARY_PATH && pip install --force-reinstall torch torchvision"
+    ),
+    r"_ext\S*: undefined symbol|lib(cudart|c10_cuda|torch_cuda)\S*: cannot|for device \S+ not": (
         "mmcv was compiled for another torch or CUDA, and mmps needs no compiled one. "
         f"Run: {_PLAIN_MMCV}"
     ),

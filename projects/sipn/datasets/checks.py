@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from mmps.errors import UserError
-from mmps.files import content_digest
+from mmps.files import first_copies
 from sipn.datasets.records import Scene, frames_of_people
 
 
@@ -27,20 +27,14 @@ def check_no_leak(splits: dict[str, list[Scene]]) -> None:
 
 
 def _shared_frames(splits: dict[str, list[Scene]]) -> list[str]:
-    # Only files of one length can be copies, so few have to be read.
-    by_length: dict[int | Path, list[tuple[str, Path]]] = defaultdict(list)
+    original = first_copies(scene.path for scenes in splits.values() for scene in scenes)
+    split_of: dict[Path, str] = {}
+    shared = defaultdict(list)
     for split, scenes in splits.items():
         for path in dict.fromkeys(scene.path for scene in scenes):
-            by_length[path.stat().st_size if path.exists() else path].append((split, path))
-    shared = defaultdict(list)
-    for files in by_length.values():
-        first: dict[bytes, tuple[str, Path]] = {}
-        for split, path in files if len({split for split, _ in files}) > 1 else []:
-            content = content_digest(path) if path.exists() else b""
-            other_split, other = first.setdefault(content, (split, path))
-            if other_split != split:
-                copy = f", a copy of {other}" * (other != path)
-                shared[other_split, split].append(f"{path}{copy}")
+            if (other := split_of.setdefault(original[path], split)) != split:
+                copy = f", a copy of {original[path]}" * (original[path] != path)
+                shared[other, split].append(f"{path}{copy}")
     return [
         f"Frames in both {one} and {other}: {len(names)}, such as {names[0]}."
         for (one, other), names in shared.items()
@@ -48,13 +42,15 @@ def _shared_frames(splits: dict[str, list[Scene]]) -> list[str]:
 
 
 def _shared_people(splits: dict[str, list[Scene]]) -> list[str]:
-    training, leaks = frames_of_people(splits["train"]), []
-    for split in sorted(splits.keys() - {"train"}):
-        asked = {key: scene for scene in splits[split] for key in scene.queries.keys.tolist()}
-        if seen := [key for key in asked if key in training]:
-            trained_on = splits["train"][next(iter(training[seen[0]]))]
+    # A model learns from the training set, and is tuned and calibrated on the holdout.
+    leaks = []
+    for earlier, split in [("train", "holdout"), ("train", "test"), ("holdout", "test")]:
+        known = frames_of_people(splits.get(earlier, []))
+        asked = {key: s for s in splits.get(split, []) for key in s.queries.keys.tolist()}
+        if seen := [key for key in asked if key in known]:
+            other = splits[earlier][next(iter(known[seen[0]]))]
             leaks.append(
-                f"People queried in {split} who are also in train: {len(seen)}, such as one in "
-                f"{asked[seen[0]].name} and {trained_on.name}."
+                f"People queried in {split} who are also in {earlier}: {len(seen)}, such as one "
+                f"in {asked[seen[0]].name} and {other.name}."
             )
     return leaks

@@ -10,10 +10,11 @@ import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import PathLike, writable_folder, write_json
-from sipn.datasets.custom import as_documents
+from sipn.datasets.copies import without_copies
+from sipn.datasets.custom import as_documents, read_report
 from sipn.datasets.frame_store import IMAGES, store_frames
 from sipn.datasets.holdout import split_footage
-from sipn.datasets.records import Dropped, People, Scene, frames_of_people
+from sipn.datasets.records import Scene, frames_of_people
 from sipn.datasets.sources.annotations import Annotations, Options
 from sipn.datasets.sources.coco import add_coco
 from sipn.datasets.sources.csv_file import add_csv
@@ -21,7 +22,7 @@ from sipn.datasets.sources.cvat import add_cvat
 from sipn.datasets.sources.media import REPORT_FILE
 from sipn.datasets.sources.mot import add_mot
 from sipn.datasets.splits import SPLITS
-from sipn.datasets.thinning import thinned
+from sipn.datasets.thinning import Thinner
 
 FORMATS = {"mot": add_mot, "coco": add_coco, "csv": add_csv, "cvat": add_cvat}
 #: In the order that they are put in place: without the last, no reader takes the folder.
@@ -64,14 +65,13 @@ def convert(
     out, dropped = Path(out), marked.dropped
     scenes = _cleaned(marked)
     _check_target(out, scenes, overwrite)
-    if thin:
-        count, scenes = len(scenes), thinned(scenes)
-        dropped["frames nearly the same as the one before"] += count - len(scenes)
+    scenes = without_copies(scenes, dropped)
+    keeps = Thinner(dropped) if thin else lambda scene: True
 
     # An earlier dataset stays whole until the new one is.
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=writable_folder(out)) as folder:
         staged = Path(folder)
-        stored = store_frames(scenes, staged, dropped)
+        stored = store_frames(scenes, staged, keeps, dropped)
         scenes = [scene.clipped(dropped) for scene in stored]
         _check_most_kept(stored, scenes, "outside their image", "they are in its pixels")
         splits = _split(scenes, shares)
@@ -79,7 +79,8 @@ def convert(
         for split, document in as_documents(splits, person_ids).items():
             write_json(staged / f"{split}.json", document, indent=None)
         people = [{"person_id": n} | marked.origins[key] for key, n in person_ids.items()]
-        write_json(staged / REPORT_FILE, {"dropped": +dropped, "people": people})
+        images = [scene.name for scene in scenes]
+        write_json(staged / REPORT_FILE, {"dropped": +dropped, "people": people, "images": images})
         for name in reversed(_WRITTEN[1:]):
             if (out / name).exists():
                 shutil.move(out / name, staged / f"old-{name}")
@@ -103,7 +104,6 @@ def _cleaned(marked: Annotations) -> list[Scene]:
     # The far edges wait until the images have shown that the annotated sizes are true.
     cleaned = [replace(replace(s, size=None).clipped(dropped), size=s.size) for s in scenes]
     _check_most_kept(scenes, cleaned, "empty or inverted", "sizes and corners are not confused")
-    cleaned = [_without_repeats(scene, dropped) for scene in cleaned]
     if not len(far):
         raise UserError(f"The annotations hold no person. {marked.categories_seen()}")
     if not marked.origins:
@@ -117,23 +117,21 @@ def _check_most_kept(before: list[Scene], after: list[Scene], fault: str, cause:
         raise UserError(f"{count - kept} of the {count} boxes are {fault}. Check that {cause}.")
 
 
-def _without_repeats(scene: Scene, dropped: Dropped) -> Scene:
-    """Sort the boxes, so that the order of rows changes nothing, and keep one of equal ones."""
-    people = scene.people[np.argsort(-scene.people.keys)]
-    people = people[np.unique(people.boxes, axis=0, return_index=True)[1]]
-    dropped["boxes marked twice"] += len(scene.people) - len(people)
-    ignored = scene.ignored[np.lexsort(scene.ignored.boxes.T)]
-    return replace(scene, people=people, ignored=ignored, queries=People())
-
-
 def _check_target(out: Path, scenes: list[Scene], overwrite: bool) -> None:
     present = [name for name in _WRITTEN if (out / name).exists()]
-    if present and REPORT_FILE not in present:
+    if not present:
+        return
+    if REPORT_FILE not in present:
         raise UserError(f"{out} already holds its own {present[0]}. Choose another folder.")
-    if present and any(scene.path.is_relative_to(out.resolve()) for scene in scenes):
+    images = (out / IMAGES).resolve()
+    if any(scene.path.resolve().is_relative_to(images) for scene in scenes):
         raise UserError(f"{out} holds the frames that are being converted. Choose another folder.")
-    if present and not overwrite:
+    if not overwrite:
         raise UserError(f"{out} already holds a dataset. Pass --overwrite, or choose another.")
+    ours = {out / name for name in read_report(out).get("images", [])}
+    for path in (out / IMAGES).rglob("*"):
+        if not (path in ours or path.is_dir() or path.name in ("Thumbs.db", ".DS_Store")):
+            raise UserError(f"{path} is not the converter's, and would be lost. Move it away.")
 
 
 def _split(scenes: list[Scene], shares: Shares) -> dict[str, list[Scene]]:

@@ -1,6 +1,7 @@
 """Our own dataset form: a COCO file for each split, whose annotations carry ``person_id``."""
 
 import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from sipn.datasets.layout import check_layout
 from sipn.datasets.records import UNLABELLED, Dropped, Scene
 from sipn.datasets.sources.annotations import Annotations
 from sipn.datasets.sources.coco import add_document, load_coco
+from sipn.datasets.sources.media import REPORT_FILE
 
 FORMAT_VERSION = 1
 LAYOUT = {
@@ -44,6 +46,15 @@ def read_custom(
     if (scenes or split == "train") and not any(len(scene.people) for scene in scenes):
         raise UserError(f"{path} holds no person. {marked.categories_seen()}")
     return scenes
+
+
+def read_report(root: Path) -> dict[str, Any]:
+    """Return what the converter recorded of the dataset in ``root``, if it wrote it."""
+    path = root / REPORT_FILE
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{path} is damaged. Convert again, into a new folder.") from error
 
 
 def as_documents(splits: dict[str, list[Scene]], person_ids: dict[int, int]) -> dict[str, Any]:

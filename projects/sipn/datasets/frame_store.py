@@ -2,13 +2,14 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
-from mmps.files import content_digest
+from mmps.files import first_copies
 from mmps.images import check_annotated_size, write_image
 from mmps.video import is_video, read_frames
 from sipn.datasets.records import Dropped, Scene
@@ -17,47 +18,55 @@ from sipn.datasets.splits import measured
 IMAGES = "images"
 
 
-def store_frames(scenes: list[Scene], root: Path, dropped: Dropped) -> list[Scene]:
-    """Copy or decode each scene into ``root``, and return those stored, named by their new path.
+def store_frames(
+    scenes: list[Scene], root: Path, keeps: Callable[[Scene], bool], dropped: Dropped
+) -> list[Scene]:
+    """Copy or decode into ``root`` the scenes that ``keeps`` wants, and name them by that path.
 
-    ``scenes`` are in order of video and frame.
+    ``scenes`` are in order of video and frame. ``keeps`` sees a video's frames with true times.
     """
     (root / IMAGES).mkdir()
-    stills = iter(measured([scene for scene in scenes if not is_video(scene.path)]))
     taken: set[str] = set()
-    stored: dict[bytes, Scene] = {}
-    count = 0
 
-    def name_for(scene: Scene, file: str) -> str:
+    def placed(scene: Scene, file: str) -> Scene:
         names = (f"{IMAGES}/{scene.video}/{f'{n}_' * bool(n)}{file}" for n in itertools.count())
         name = next(name for name in names if name.casefold() not in taken)
         taken.add(name.casefold())
         (root / name).parent.mkdir(exist_ok=True)
-        return name
+        return replace(scene, name=name)
 
-    def written() -> Iterator[Scene]:
-        for path, group in itertools.groupby(scenes, key=lambda scene: scene.path):
-            if not is_video(path):
-                scene = next(stills)
-                shutil.copyfile(path, root / (name := name_for(scene, path.name)))
-                yield replace(scene, name=name)
-                continue
-            wanted = {scene.frame: scene for scene in group}
-            for frame in read_frames(path):
-                if frame.index in wanted:
-                    scene, pixels = wanted.pop(frame.index), frame.pixels()
-                    size = pixels.shape[1], pixels.shape[0]
-                    check_annotated_size(path, size, scene.size or size)
-                    write_image(root / (name := name_for(scene, scene.name)), pixels)
-                    yield replace(scene, name=name, size=size, time=frame.time)
-                if not wanted:
-                    break
+    stored, decoded = [], []
+    for scene in measured([scene for scene in scenes if not is_video(scene.path) and keeps(scene)]):
+        stored.append(placed(scene, scene.path.name))
+        shutil.copyfile(scene.path, root / stored[-1].name)
+    frames = _decoded([scene for scene in scenes if is_video(scene.path)], keeps, dropped)
+    for scene, pixels in tqdm(frames, "Reading video", unit=" frames", delay=3, mininterval=2):
+        decoded.append(placed(scene, scene.name))
+        write_image(root / decoded[-1].name, pixels)
 
-    for scene in tqdm(written(), "Storing frames", len(scenes), delay=3, mininterval=2):
-        count += 1
-        # One picture under two names could land on both sides of a split.
-        if stored.setdefault(content_digest(root / scene.name), scene) is not scene:
+    # A frozen picture could otherwise land on both sides of a split.
+    original = first_copies(root / scene.name for scene in decoded)
+    for scene in decoded:
+        if original[root / scene.name] == root / scene.name:
+            stored.append(scene)
+        else:
             (root / scene.name).unlink()
-    dropped["frames past the end of their video"] += len(scenes) - count
-    dropped["frames that are copies of another"] += count - len(stored)
-    return list(stored.values())
+            dropped["frames that are copies of another"] += 1
+    return stored
+
+
+def _decoded(
+    scenes: list[Scene], keeps: Callable[[Scene], bool], dropped: Dropped
+) -> Iterator[tuple[Scene, np.ndarray]]:
+    for path, group in itertools.groupby(scenes, key=lambda scene: scene.path):
+        wanted = {scene.frame: scene for scene in group}
+        for frame in read_frames(path):
+            marked = wanted.pop(frame.index, None)
+            if marked and keeps(scene := replace(marked, time=frame.time)):
+                pixels = frame.pixels()
+                size = pixels.shape[1], pixels.shape[0]
+                check_annotated_size(path, size, scene.size or size)
+                yield replace(scene, size=size), pixels
+            if not wanted:
+                break
+        dropped["frames past the end of their video"] += len(wanted)

@@ -38,15 +38,23 @@ def split_footage(scenes: list[Scene], share: float, seed: int, elsewhere: set[i
     ``elsewhere`` holds people who are in a third split, and so cannot be queried.
     """
     for overshoot in _OVERSHOOTS:
-        held = set()
-        for group in _linked_videos(scenes):
-            target = share * len(group)
-            grown = _grow([scenes[index] for index in group], target, seed, overshoot * target)
-            held |= {group[index] for index in grown}
+        groups = _linked_videos(scenes)
+        parts = [_part_of(scenes, group, share, seed, overshoot) for group in groups]
+        # Clips that are short, or whose people never leave, go to a split whole.
+        pooled = [n for group, part in zip(groups, parts, strict=True) if not part for n in group]
+        held = _part_of(scenes, pooled, share, seed, overshoot).union(*parts)
         rest, taken = _sides(scenes, held, _in_clear_view, elsewhere)
         if taken:
             break
     return rest, taken
+
+
+def _part_of(
+    scenes: list[Scene], group: list[int], share: float, seed: int, overshoot: float
+) -> set[int]:
+    target = share * len(group)
+    grown = _grow([scenes[index] for index in group], target, seed, overshoot * target)
+    return {group[index] for index in grown}
 
 
 def _sides(
@@ -89,9 +97,7 @@ def _linked_videos(scenes: list[Scene]) -> list[list[int]]:
     groups = defaultdict(list)
     for index, scene in enumerate(scenes):
         groups[videos[scene.video]].append(index)
-    # Clips too short to share out are pooled, and so go to a split whole.
-    short = [index for group in groups.values() if len(group) < 20 for index in group]
-    return [group for group in groups.values() if len(group) >= 20] + [short]
+    return list(groups.values())
 
 
 def _grow(scenes: list[Scene], target: float, seed: int, most: float = np.inf) -> set[int]:

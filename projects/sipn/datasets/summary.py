@@ -1,14 +1,11 @@
 """What a dataset holds, as text."""
 
-import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from mmps.tables import text_table
 from sipn.datasets.records import UNLABELLED, Scene, frames_of_people
-from sipn.datasets.sources.media import REPORT_FILE
 
 _SMALL = 24  # pixels of height, under which the finest anchors rarely match
 
@@ -55,9 +52,3 @@ def heights_table(scenes: Sequence[Scene], scales: Sequence[float]) -> str:
 def dropped_lines(dropped: Mapping[str, int], where: str = "") -> list[str]:
     heading = f"Dropped {where}".strip()
     return [f"{heading}: {count} {what}." for what, count in dropped.items() if count]
-
-
-def dropped_earlier(root: Path) -> dict[str, int]:
-    """Return what the converter left out of the dataset in ``root``, if it wrote it."""
-    path = root / REPORT_FILE
-    return json.loads(path.read_bytes()).get("dropped", {}) if path.exists() else {}

@@ -1,12 +1,14 @@
 """Laying predictions over a test set: which detection stands on which box."""
 
+from collections import Counter
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
 
 from mmps.errors import UserError
+from mmps.images import IMAGE_SUFFIXES
+from mmps.path_index import PathIndex
 from sipn.boxes import area, paired_iou, shared_area
 from sipn.datasets.records import People, Scene
 from sipn.evaluation.predictions import MIN_SCORE, Predictions
@@ -85,25 +87,23 @@ def scene_of_each_image(scenes: list[Scene], predictions: Predictions) -> np.nda
     """Return an index into ``scenes`` for each of the predictions' images, or -1."""
     names = predictions.images.tolist()
     image_of = {name: row for row, name in enumerate(names)}
-    wanted = [scene.name for scene in scenes]
-    if not image_of.keys() >= set(wanted):  # other code writes whole paths, or no suffix
-        stems = [_stem(name) for name in wanted]
-        if len(set(stems)) == len(stems):
-            image_of, wanted = {_stem(name): row for row, name in enumerate(names)}, stems
     if len(image_of) < len(names):
         raise UserError("The predictions name an image twice. Give each test image one entry.")
-    if missing := [s.name for s, name in zip(scenes, wanted, strict=True) if name not in image_of]:
+    rows = [image_of.get(scene.name) for scene in scenes]
+    if None in rows:  # other code writes whole paths, or no suffix
+        index = PathIndex(names, IMAGE_SUFFIXES)
+        found = [index.matches(scene.name) for scene in scenes]
+        claims = Counter(row for matches in found for row in matches)
+        rows = [m[0] if len(m) == 1 and claims[m[0]] == 1 else None for m in found]
+    if None in rows:
         raise UserError(
-            f"The predictions leave out {len(missing)} of {len(scenes)} test images, "
-            f"such as {missing[0]}. Predict the whole test set."
+            f"The predictions leave out {rows.count(None)} of {len(scenes)} test images, such as "
+            f"{scenes[rows.index(None)].name}, or name them unclearly: they start with "
+            f"{names[:1]}. Predict the whole test set."
         )
     scene_of = np.full(len(names), -1)
-    scene_of[[image_of[name] for name in wanted]] = np.arange(len(scenes))
+    scene_of[np.array(rows)] = np.arange(len(scenes))
     return scene_of
-
-
-def _stem(name: str) -> str:
-    return PureWindowsPath(name).stem.lower()  # which splits at either slash
 
 
 def gallery_of(scenes: list[Scene], predictions: Predictions, scene_of: np.ndarray) -> Gallery:

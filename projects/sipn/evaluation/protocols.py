@@ -12,6 +12,10 @@ from sipn.datasets.records import STANDARD_LIST, Scene, frames_of_people
 SUBSETS = ("occlusion", "low-resolution")
 GALLERIES = ("whole", "cross-camera", "apart", *SUBSETS)
 APART_SECONDS = 10
+_NO_MATCH: dict[object, str] = {
+    "cross-camera": "It needs ids that are shared between cameras.",
+    "apart": f"It needs people who are seen more than {APART_SECONDS} seconds apart.",
+}
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Protocol:
                 )
             object.__setattr__(self, "gallery", int(name) if name.isdecimal() else name)
         is_pair = np.shape(self.context) == (2,) and np.min(self.context) > 0
-        if not (is_pair or self.context in (True, False)) or self.seed < 0:
+        if not (is_pair or isinstance(self.context, bool)) or self.seed < 0:
             raise UserError("Give context as True or as (k1, k2), and a seed of 0 or more.")
 
     @classmethod
@@ -247,7 +251,8 @@ def _numbered(scenes: list[Scene], attribute: str, protocol: str) -> np.ndarray:
     if None in values:
         raise UserError(
             f"The protocol {protocol} needs each frame's {attribute}, and the dataset gives none "
-            f"for {scenes[values.index(None)].name}. Use the protocol whole."
+            f"for {scenes[values.index(None)].name}. Use the protocol whole"
+            + (", or give tools/convert.py --fps." if attribute == "time" else ".")
         )
     return np.unique(values, return_inverse=True)[1]
 
@@ -259,7 +264,8 @@ def _answerable(trials: Trials) -> Trials:
     if not kept.any():
         raise UserError(
             f"There is nothing to search for under the protocol {trials.protocol.gallery}: no "
-            "query's person appears in another frame of its gallery. Check the dataset's queries."
+            "query's person appears in a frame of its gallery. "
+            + _NO_MATCH.get(trials.protocol.gallery, "Check the dataset's queries.")
         )
     per_query = ("query_scene", "query_box", "query_key", "galleries", "targets")
     rows = {name: getattr(trials, name)[kept] for name in per_query}

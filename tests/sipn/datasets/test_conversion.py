@@ -226,3 +226,54 @@ def test_a_newer_format_is_refused(folder):
     path.write_text(path.read_text().replace('"mmps_format": 1', '"mmps_format": 2'))
     with pytest.raises(UserError, match="newer mmps"):
         read_custom(folder / "out", "train")
+
+
+def tints(scenes):
+    """Pair each video with the red of its frames."""
+    return {(scene.video, int(read_image(scene.path)[0, 0, 2])) for scene in scenes}
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_each_sequence_gets_its_own_frames_at_any_depth(tmp_path, elsewhere):
+    for name, tint in [("a", 1), ("day2/b", 2)]:
+        sequence = footage.write_mot(tmp_path / "mot" / name, ROWS, tint=tint)
+        if elsewhere:
+            shutil.move(sequence / "img1", tmp_path / "frames" / sequence.name / "img1")
+    splits = converted("mot", tmp_path / "mot", *["--images", tmp_path / "frames"] * elsewhere)
+    assert tints(joined(splits)) == {("a", 1), ("b", 2)}
+    if elsewhere:
+        with pytest.raises(UserError, match="would both be read from"):
+            converted("mot", tmp_path / "mot", "--images", tmp_path / "frames/a", "--overwrite")
+
+
+def test_footage_given_twice_counts_once_or_is_refused(tmp_path):
+    for name in "ab":
+        footage.write_mot(
+            tmp_path / "mot" / name,
+            [r for r in ROWS if (r[0] < 25) == (name == "a") or 15 < r[0] < 30],
+        )
+    assert walks(joined(converted("mot", tmp_path / "mot"))) == expected_walks(ROWS)
+    footage.write_mot(tmp_path / "mot/c", [(f, p, x + 1, *rest) for f, p, x, *rest in ROWS])
+    with pytest.raises(UserError, match=r"is a copy of .* but has other boxes"):
+        converted("mot", tmp_path / "mot", "--overwrite")
+
+
+def test_clips_whose_people_never_leave_are_split_whole(tmp_path):
+    rows = [(f, p, 2 + f % 2 * 40, 20 * p, 8, 18) for f in range(30) for p in range(3)]
+    for tint in range(10):
+        footage.write_mot(tmp_path / f"mot/{tint}", rows, tint=tint)
+    splits = converted("mot", tmp_path / "mot")
+    assert [len({scene.video for scene in splits[name]}) for name in SPLITS] == [7, 1, 2]
+
+
+def test_a_slow_video_is_thinned_by_its_true_times(tmp_path):
+    write_video(tmp_path / "clip.mp4", [footage.pixels(n) for n in range(8)], np.arange(8) / 2)
+    text = csv_text([(f, 1, 2, 4, 8, 18) for f in range(8)], "frame,id,x,y,w,h", "{}")
+    assert [scene.time for scene in from_csv(tmp_path, text, "--test", 0)["train"]] == [0, 1, 2, 3]
+
+
+def test_overwriting_never_takes_a_users_file(folder):
+    from_csv(folder, csv_text(ROWS))
+    (folder / "out/images/notes.txt").write_text("mine")
+    with pytest.raises(UserError, match=r"notes\.txt is not the converter's"):
+        from_csv(folder, csv_text(ROWS), "--overwrite")

@@ -164,3 +164,10 @@ def test_predictions_for_part_of_the_test_set_are_refused(three_sightings):
     ]:
         with pytest.raises(UserError, match=message):
             score(three_sightings, replace(predictions, **change))
+
+
+def test_whole_paths_tell_apart_the_frames_of_two_videos(three_sightings):
+    scenes = [replace(s, name=f"images/{n}/1.jpg") for n, s in enumerate(three_sightings)]
+    predictions = predict(scenes, everyone([1], [0]), [[1]])
+    renamed = replace(predictions, images=np.char.add("/data/", predictions.images))
+    assert set(score(scenes, renamed).values()) == {100}

@@ -1,9 +1,10 @@
 """What the formats share: collecting frames and boxes, and deciding who is who."""
 
 import functools
+import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +14,7 @@ import numpy as np
 from mmps.errors import UserError
 from sipn.datasets.records import UNLABELLED, Dropped, People, Scene, person_key
 
-MAX_FILE_BYTES = 2 * 2**30
+MAX_FILE_BYTES = 256 * 2**20  # a table takes 35 times its size in memory
 MAX_BOXES_IN_A_FRAME = 5000
 PERSON_CATEGORIES = ("person", "persons", "people", "pedestrian", "pedestrians", "human")
 #: Names of an id, as ``plain`` gives them: of a person anywhere, and of a track in one video.
@@ -34,14 +35,14 @@ class Options:
         categories: The labels that mean a person.
         ids: ``shared`` if an id means one person in every video and source, or ``per-video``.
         fps: The frame rate of numbered images, where their source gives none.
-        first_frame: The number that a CSV gives to a video's first frame.
+        first_frame: The number that the annotations give to a video's first frame.
     """
 
     images: Path | None = None
     categories: Sequence[str] = PERSON_CATEGORIES
     ids: str | None = None
     fps: float | None = None
-    first_frame: int = 0
+    first_frame: int | None = None
 
 
 @dataclass
@@ -49,6 +50,7 @@ class MarkedFrame:
     """A scene whose boxes are still being read. Rows are (corners, key)."""
 
     scene: Scene
+    video_is_guessed: bool = False
     people: list[tuple[Sequence[float], int]] = field(default_factory=list)
     queries: list[tuple[Sequence[float], int]] = field(default_factory=list)
     ignored: list[tuple[Sequence[float], int]] = field(default_factory=list)
@@ -61,13 +63,24 @@ def plain(name: str) -> str:
 
 
 def scope_of(id_name: str | None) -> Scope:
-    return "video" if id_name in TRACK_IDS else "source"
+    return "video" if id_name in TRACK_IDS else "unsure" if id_name == "id" else "source"
+
+
+def identity_in(fields: Mapping[str, Any]) -> tuple[Any, Scope]:
+    """Return the surest id among a box's fields, which have ``plain`` names, and its scope."""
+    names = [name for name in (*PERSON_IDS, "id", *TRACK_IDS) if name in fields]
+    filled = next((name for name in names if fields[name] not in (None, "")), None)
+    if filled is None:
+        return None, "source"
+    if filled != names[0] and _canonical_id(fields[filled]) is not None:
+        return f"{filled} {fields[filled]}", scope_of(filled)  # track 3 is not person 3
+    return fields[filled], scope_of(filled)
 
 
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise UserError(f"{path} is over {MAX_FILE_BYTES >> 30} GB. Split it into several.")
+            raise UserError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Split it into several.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
@@ -98,7 +111,8 @@ class Annotations:
         self._videos: dict[Hashable, str] = {}
         self._name_counts: defaultdict[str, int] = defaultdict(int)
         self._keys: dict[tuple[str, str], int] = {}
-        self._first_place: dict[int, Hashable] = {}
+        self._owners: dict[Path, Path] = {}
+        self._first_place: dict[int, str | None] = {}
 
     def begin(self, source: Path, numbering: str) -> None:
         self.source, self.numbering = source, numbering
@@ -113,20 +127,20 @@ class Annotations:
         return self._videos[identity]
 
     def image(self, path: Path, fps: float | None = None, **known: Any) -> MarkedFrame:
-        """Return the frame of an image. A name that ends in a number gives its video and frame."""
+        """Return the frame of an image. A number in its name gives its video and frame."""
         if (path, None) not in self._frames:
-            numbered = re.fullmatch(r"(.*?)(\d{1,15})", path.stem)
-            prefix = numbered[1] if numbered else ""
-            if known.get("video") is None:
-                name = f"{path.parent.name}_{prefix}"
-                known["video"] = self.video((path.parent, prefix.casefold()), name)
-            if known.get("frame") is None and numbered:
-                known["frame"] = int(numbered[2])
+            before, number, after = _around_number(path.stem)
+            if guessed := known.get("video") is None:
+                folder = path.parent.parent if path.parent.name == "img1" else path.parent
+                pattern = path.parent, before.casefold(), after.casefold(), known.get("camera")
+                known["video"] = self.video(pattern, f"{folder.name}_{before}{after}")
+            if known.get("frame") is None and number:
+                known["frame"] = int(number)
             fps = fps or self.options.fps
             if known.get("time") is None and known.get("frame") is not None and fps:
                 known["time"] = known["frame"] / fps
             scene = Scene(known.pop("name", path.name), path, known.pop("size", None), People())
-            self._frames[path, None] = MarkedFrame(replace(scene, **known))
+            self._frames[path, None] = MarkedFrame(replace(scene, **known), guessed)
         return self._frames[path, None]
 
     def video_frame(
@@ -138,6 +152,14 @@ class Annotations:
             scene = Scene(f"{index:06d}.jpg", path, size, People(), video=video, frame=index)
             self._frames[path, index] = MarkedFrame(replace(scene, camera=camera or video))
         return self._frames[path, index]
+
+    def claim(self, footage: Path, sequence: Path) -> None:
+        """Refuse to lay two sequences' boxes over one video, or one folder's first image."""
+        if (other := self._owners.setdefault(footage, sequence)) != sequence:
+            raise UserError(
+                f"{other} and {sequence} would both be read from {footage}. Give --images "
+                "a folder that holds a folder or a video named after each sequence."
+            )
 
     def lacks(self, name: str, frame: int | None = None) -> None:
         """Count a frame whose image or video cannot be found."""
@@ -177,7 +199,7 @@ class Annotations:
                 f"{self.source} has over {MAX_BOXES_IN_A_FRAME:,} boxes in {frame.scene.name}. "
                 "Check that each row names its own frame."
             )
-        key = UNLABELLED if ignored else self._key(_canonical_id(person), scope, frame.scene)
+        key = UNLABELLED if ignored else self._key(_canonical_id(person), scope, frame)
         (frame.ignored if ignored else frame.people).append((box, key))
         if query and key != UNLABELLED:
             frame.queries.append((box, key))
@@ -194,23 +216,38 @@ class Annotations:
             for frame in self._frames.values()
         ]
 
-    def _key(self, person: str | None, scope: Scope, scene: Scene) -> int:
+    def _key(self, person: str | None, scope: Scope, frame: MarkedFrame) -> int:
         if person is None:
             return UNLABELLED
-        ids = self.options.ids
-        video = scene.video if ids == "per-video" or (scope == "video" and not ids) else None
-        numbering = "" if ids == "shared" else self.numbering + (f"/{video}" if video else "")
+        ids, scene, within = self.options.ids, frame.scene, None
+        if ids == "per-video" or (scope == "video" and not (ids or frame.video_is_guessed)):
+            within = f"{scene.video}/{scene.camera}"
+        elif scope == "video" and not ids:
+            # Names of two patterns may be two videos, or one whose names hold the time of day.
+            scope, within = "unsure", f"{_relative(scene.path.parent, self.source)}/{scene.camera}"
+        numbering = "" if ids == "shared" else self.numbering + (f"/{within}" if within else "")
         if (key := self._keys.get((numbering, person))) is None:
             key = self._keys[numbering, person] = person_key(numbering, person)
+            video = within and scene.video
             self.origins[key] = {"source": self.source.name, "video": video, "id": person}
-        if scope == "unsure" and not ids:
-            first = self._first_place.setdefault(key, scene.video)
-            if first != scene.video:
-                raise UserError(
-                    f"{self.source} has the id {person} in both {first} and {scene.video}. If that "
-                    "is one person, pass --ids shared; if ids restart, pass --ids per-video."
-                )
+        first = self._first_place.setdefault(key, scene.video)
+        if scope == "unsure" and not ids and first != scene.video:
+            raise UserError(
+                f"{self.source} has the id {person} in both {first} and {scene.video}. If that "
+                "is one person, pass --ids shared; if ids restart, pass --ids per-video."
+            )
         return key
+
+
+_relative = functools.lru_cache(1024)(os.path.relpath)
+
+
+def _around_number(stem: str) -> tuple[str, str, str]:
+    """Split a name at its frame's number: the last of three digits or more, or else the last."""
+    for digits in (r"\d{3,15}", r"\d{1,15}"):
+        if match := re.fullmatch(rf"(.*)(?<!\d)({digits})(?!\d)(.*)", stem):
+            return match[1], match[2], match[3]
+    return "", "", ""
 
 
 def _canonical_id(person: Any) -> str | None:

@@ -9,13 +9,11 @@ from typing import Any
 from mmps.errors import UserError
 from mmps.video import is_video
 from sipn.datasets.sources.annotations import (
-    PERSON_IDS,
-    TRACK_IDS,
     Annotations,
     MarkedFrame,
+    identity_in,
     plain,
     read_text,
-    scope_of,
 )
 from sipn.datasets.sources.media import MediaFolder
 
@@ -94,13 +92,12 @@ def _frame(
 
 def _add_box(annotation: Entry, frame: MarkedFrame, into: Annotations) -> None:
     x, y, w, h = (math.nan if value is None else float(value) for value in annotation["bbox"])
-    fields = {**(annotation.get("attributes") or {}), **annotation}
-    ids = {plain(key): value for key, value in fields.items()}
-    name = next((name for name in PERSON_IDS + TRACK_IDS if name in ids), None)
-    person = ids[name] if name and fields.get("is_known", True) else None
+    # An annotation's own "id" numbers the box, but an attribute of that name is the person's.
+    own = {key: value for key, value in annotation.items() if key != "id"}
+    fields = {plain(k): v for k, v in {**(annotation.get("attributes") or {}), **own}.items()}
+    person, scope = identity_in(fields if fields.get("isknown", True) else {})
     ignored = any(fields.get(flag) in (1, "1", "true") for flag in ("iscrowd", "ignore"))
-    is_query = fields.get("query") is True
-    into.add(frame, [x, y, x + w, y + h], person, scope_of(name), ignored, is_query)
+    into.add(frame, [x, y, x + w, y + h], person, scope, ignored, fields.get("query") is True)
 
 
 def _first(entry: Entry, *keys: str) -> Any:

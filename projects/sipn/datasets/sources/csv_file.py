@@ -1,6 +1,7 @@
 """A table with a row for each box. docs/own-data.md lists the columns."""
 
 import math
+import re
 from pathlib import Path
 
 from mmps.errors import UserError
@@ -10,7 +11,6 @@ from sipn.datasets.sources.annotations import (
     TRACK_IDS,
     Annotations,
     MarkedFrame,
-    Scope,
     plain,
     scope_of,
 )
@@ -39,7 +39,7 @@ _EXPECTED = (
     "a header that names an image (or a video and a frame), a person_id or track_id, "
     "and x, y, w, h or x1, y1, x2, y2"
 )
-_YES, _NO = ("1", "10", "true", "yes", "y", "x"), ("", "0", "00", "false", "no", "n")
+_YES, _NO = ("1", "true", "yes", "y", "x"), ("", "0", "-1", "false", "no", "n")
 
 
 def add_csv(source: Path, into: Annotations) -> None:
@@ -63,9 +63,8 @@ def add_csv(source: Path, into: Annotations) -> None:
 
     sides = ("x1", "y1", "x2", "y2") if {"x2", "y2"} <= columns.keys() else ("x1", "y1", "w", "h")
     table.learn_decimal_mark(row[side] for _, row in rows for side in sides)
-    frames = _Frames(table, into, [row for _, row in rows])
-    id_name = names[columns["person"]]
-    scope: Scope = "unsure" if id_name == "id" and frames.has_several_videos else scope_of(id_name)
+    frames = _Frames(table, into)
+    scope = scope_of(names[columns["person"]])
     for line, row in rows:
         frame = frames.of(line, row)
         if frame is None or not any(row[side] for side in sides):
@@ -74,7 +73,7 @@ def add_csv(source: Path, into: Annotations) -> None:
             continue
         x, y, far_x, far_y = (table.number(line, row[side]) for side in sides)
         box = [x, y, x + far_x, y + far_y] if "w" in sides else [x, y, far_x, far_y]
-        if (flag := plain(row.get("ignored", ""))) not in _YES + _NO:
+        if (flag := re.sub(r"[.,]0*$", "", row.get("ignored", "").lower())) not in _YES + _NO:
             table.refuse(line, f"{header[columns['ignored']]} should be 1 or 0, not {flag[:40]}")
         into.add(frame, box, table.person(line, row["person"]), scope, flag in _YES)
 
@@ -97,15 +96,9 @@ def _is_header(cells: list[str]) -> bool:
 class _Frames:
     """Finds each row's frame: an image, or a numbered frame of a video."""
 
-    def __init__(self, table: Table, into: Annotations, rows: list[dict[str, str]]) -> None:
+    def __init__(self, table: Table, into: Annotations) -> None:
         self._table, self._into = table, into
         self._media = MediaFolder(table.path, into.options.images)
-        places = {
-            row.get("video") or (name if is_video(name) else name.rpartition("/")[0])
-            for row in rows
-            for name in [row.get("image", "").replace("\\", "/")]
-        }
-        self.has_several_videos = len(places) > 1
 
     def of(self, line: int, row: dict[str, str]) -> MarkedFrame | None:
         table, into = self._table, self._into
@@ -115,18 +108,17 @@ class _Frames:
         if not (image or ("image" not in row and number)):
             table.refuse(line, "the row names no image or frame. Fill it in on every row")
         name = image or video or self._the_video()
-        path = self._media.find(f"{video}/{name}" if image and video else name)
+        path = self._media.find(name, video if image and video else "")
         index = table.whole_number(line, number) if number else None
         camera = row.get("camera", "").casefold() or None
         if path is None:
             into.lacks(name, index)
             return None
         if is_video(path):
-            if index is None or index < into.options.first_frame:
-                table.refuse(
-                    line, f"a video's frame needs a number, from {into.options.first_frame} up"
-                )
-            return into.video_frame(path, index - into.options.first_frame, camera)
+            first = into.options.first_frame or 0
+            if index is None or index < first:
+                table.refuse(line, f"a video's frame needs a number, from {first} up")
+            return into.video_frame(path, index - first, camera)
         video = into.video((into.numbering, video.casefold()), video) if video else None
         time = row.get("time", "")
         seconds = table.small_number(line, time) if is_number(time) else math.nan

@@ -9,17 +9,13 @@ from xml.etree.ElementTree import Element
 from mmps.errors import UserError
 from mmps.video import is_video
 from sipn.datasets.sources.annotations import (
-    PERSON_IDS,
-    TRACK_IDS,
     Annotations,
     MarkedFrame,
+    identity_in,
     plain,
     read_text,
-    scope_of,
 )
 from sipn.datasets.sources.media import MediaFolder
-
-_ID_ATTRIBUTES = (*PERSON_IDS, *TRACK_IDS, "id")
 
 FrameFinder = Callable[[int], MarkedFrame | None]
 
@@ -53,10 +49,10 @@ def _add_image(
 ) -> None:
     name, size = image.attrib["name"], _size(image.get("width"), image.get("height"))
     frame = None
-    if path := media.find(name):
-        frame = into.image(path, size=size)
-    elif name.startswith("frame_") and name[6:].isdecimal():  # CVAT's name for a video's frame
+    if name.startswith("frame_") and name[6:].isdecimal():  # CVAT's name for a video's frame
         frame = in_video(int(name[6:]))
+    elif path := media.find(name):
+        frame = into.image(path, size=size)
     else:
         into.lacks(name)
     for box in image.iterfind("box"):
@@ -69,11 +65,14 @@ def _video_frames(root: Element, media: MediaFolder, into: Annotations) -> Frame
     several_tasks = len(root.findall("meta/project/tasks/task")) > 1
     name = root.findtext("meta//source") or root.findtext("meta//task/name") or ""
     size = _size(*(root.findtext(f"meta//original_size/{side}") for side in ("width", "height")))
+    # Only the export's own: every task's frames have these names.
+    files = [*media.folder.glob("frame_*"), *media.folder.glob("images/frame_*")]
+    exported = {path.stem: path for path in files}
 
     def find(number: int) -> MarkedFrame | None:
         if several_tasks:
             raise UserError(f"{into.source} numbers several tasks' frames. Export each task alone.")
-        if path := media.find(f"frame_{number:06d}"):
+        if path := exported.get(f"frame_{number:06d}"):
             video = into.video(path.parent, Path(name).stem)
             return into.image(path, size=size, video=video, camera=video)
         if path := media.find(name) if is_video(name) else media.only_video:
@@ -97,12 +96,9 @@ def _add_box(box: Element, frame: MarkedFrame, into: Annotations, track: str | N
         plain(item.attrib["name"]): (item.text or "").strip() for item in box.iter("attribute")
     }
     ignored = any(values.get(flag, "").lower() in ("1", "true") for flag in ("ignore", "iscrowd"))
-    name = next((name for name in _ID_ATTRIBUTES if values.get(name)), None)
-    if name:
-        into.add(frame, [x1, y1, x2, y2], values[name], scope_of(name), ignored)
-    else:  # CVAT numbers the tracks itself, so they never name a person in another video
-        person = track and f"track {track} of {frame.scene.video}"
-        into.add(frame, [x1, y1, x2, y2], person, "video", ignored)
+    if track is not None:  # CVAT numbers these itself, so they never name a person elsewhere
+        values.setdefault("trackid", f"{track} of {frame.scene.video}")
+    into.add(frame, [x1, y1, x2, y2], *identity_in(values), ignored)
 
 
 def _size(width: str | None, height: str | None) -> tuple[int, int] | None:

@@ -1,12 +1,12 @@
 """Finding the images and videos that annotations name, however they spell the path."""
 
 import functools
-from collections import defaultdict
-from pathlib import Path, PureWindowsPath
-from unicodedata import normalize
+import os
+from pathlib import Path
 
 from mmps.errors import UserError
 from mmps.images import IMAGE_SUFFIXES, find_images
+from mmps.path_index import Parts, PathIndex, folded_parts
 from mmps.video import VIDEO_SUFFIXES
 
 #: Marks a folder that the converter wrote, whose copies are no source's own images.
@@ -19,72 +19,65 @@ class MediaFolder:
 
     def __init__(self, annotations: Path, folder: Path | None) -> None:
         self._annotations = annotations
-        beside = annotations.absolute().parent
-        self.folder = folder or (beside.parent if beside.name.lower() == "annotations" else beside)
-        self._bases = [self.folder] if folder else [beside, self.folder]
-        self._found: dict[str, Path | None] = {}
+        beside = annotations.parent.resolve()
+        near = beside.parent if beside.name.lower() == "annotations" else beside
+        self.folder = folder.resolve() if folder else near
+        self._bases = [self.folder] if folder else [beside, near]
+        self._found: dict[tuple[str, str], Path | None] = {}
+        self._names: dict[Path, Parts] = {}
 
-    def find(self, name: str) -> Path | None:
-        """Return the file at ``name``, or else the one whose path ends most like it.
+    def find(self, name: str, video: str = "") -> Path | None:
+        """Return the file at ``name``, or else the one whose path in the folder matches it.
 
-        Letter case, the kind of slash and a missing suffix make no difference.
+        If a folder is called ``video``, the file has to be in it.
         """
-        if name not in self._found:
-            found = self._find(name.strip())
-            self._found[name] = found and found.parent.resolve() / found.name
-        return self._found[name]
+        if (name, video) not in self._found:
+            found = self._at(name.strip(), video) or self._matching(name.strip(), video)
+            self._found[name, video] = found and self._claimed(found, f"{video}/{name.strip()}")
+        return self._found[name, video]
 
     @functools.cached_property
     def only_video(self) -> Path | None:
         """The video for annotations that name none: their namesake, or the only one there is."""
         videos = find_images(self.folder, VIDEO_SUFFIXES)
         videos = [path for path in videos if path.stem == self._annotations.stem] or videos
-        return videos[0].resolve() if len(videos) == 1 else None
+        return videos[0] if len(videos) == 1 else None
 
-    def _find(self, name: str) -> Path | None:
-        for base in self._bases:
-            if len(name) < 255 and "\0" not in name and (base / name).is_file():
-                return base / name
-        parts = _folded(PureWindowsPath(name).parts)
-        candidates = self._by_name.get(parts[-1], []) if parts else []
-        shared = [_shared_folders(parts, path) for path in candidates]
-        best = [path for path, n in zip(candidates, shared, strict=True) if n == max(shared)]
-        if len(best) > 1:
-            if len(parts) > 1 and not max(shared):
-                return None  # they are other folders' frames
+    def _at(self, name: str, video: str) -> Path | None:
+        # Unlike pathlib's, this test does not raise on a name that no file could have.
+        return next(filter(os.path.isfile, (base / video / name for base in self._bases)), None)
+
+    def _matching(self, name: str, video: str) -> Path | None:
+        found = [self._files[n] for n in self._index.matches(name)]
+        if video and (title := folded_parts(video)[-1:]) and title[0] in self._folder_names:
+            found = [path for path in found if title[0] in folded_parts(path)]
+        if len(found) > 1:
             raise UserError(
-                f"{self._annotations} names {name}, which could be {best[0]} or {best[1]}. "
+                f"{self._annotations} names {name}, which could be {found[0]} or {found[1]}. "
                 "Give the right folder with --images, or longer paths in the file."
             )
-        # A name with a folder may only move to another if no file of its own is there.
-        if best and len(parts) > 1 and not max(shared) and parts[-2] in self._folder_names:
-            return None
-        return best[0] if best else None
+        return self.folder / found[0] if found else None
+
+    def _claimed(self, path: Path, name: str) -> Path:
+        path, parts = path.parent.resolve() / path.name, folded_parts(name)
+        first = self._names.setdefault(path, parts)
+        if any(a != b for a, b in zip(parts[-2::-1], first[-2::-1], strict=False)):
+            raise UserError(
+                f"{self._annotations} names both {'/'.join(first)} and {'/'.join(parts)}, and only "
+                f"{path} fits them. Give --images the folder that holds every video's folder."
+            )
+        return path
 
     @functools.cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
+    def _files(self) -> list[str]:
         converted = {report.parent for report in self.folder.rglob(REPORT_FILE)} - {self.folder}
-        files = defaultdict(list)
-        for path in find_images(self.folder, _SUFFIXES):
-            if converted.isdisjoint(path.parents):
-                for name in _folded((path.name, path.stem)):
-                    files[name].append(path)
-        return files
+        paths = find_images(self.folder, _SUFFIXES)
+        return [str(p.relative_to(self.folder)) for p in paths if converted.isdisjoint(p.parents)]
+
+    @functools.cached_property
+    def _index(self) -> PathIndex:
+        return PathIndex(self._files, _SUFFIXES)
 
     @functools.cached_property
     def _folder_names(self) -> set[str]:
-        return set(_folded(tuple({p.parent.name for ps in self._by_name.values() for p in ps})))
-
-
-def _folded(parts: tuple[str, ...]) -> list[str]:
-    return [normalize("NFC", part).casefold() for part in parts]
-
-
-def _shared_folders(parts: list[str], path: Path) -> int:
-    """Count the folders, from the innermost out, that a written path and a real one share."""
-    count = 0
-    for written, real in zip(parts[-2::-1], _folded(path.parts[-2::-1]), strict=False):
-        if written != real:
-            break
-        count += 1
-    return count
+        return {folder for path in self._files for folder in folded_parts(path)[:-1]}

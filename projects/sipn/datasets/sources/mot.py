@@ -1,6 +1,7 @@
 """MOTChallenge sequences, in MOT15's columns or in those of MOT16 and later."""
 
 import configparser
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import folder_contents
-from mmps.images import find_images
-from mmps.video import VIDEO_SUFFIXES
+from mmps.images import IMAGE_SUFFIXES
+from mmps.video import VIDEO_SUFFIXES, is_video
 from sipn.boxes import corners
 from sipn.datasets.sources.annotations import Annotations, MarkedFrame, read_text
 from sipn.datasets.sources.table import Table, is_number
@@ -24,8 +25,8 @@ def add_mot(source: Path, into: Annotations) -> None:
     if source.is_file() and source.parent.name.lower() == "gt":
         files = [source]
     else:
-        found = (source.glob("*/" * depth + "[gG][tT]/[gG][tT].[tT][xX][tT]") for depth in range(3))
-        files = next(filter(None, map(sorted, found)), [])
+        found = [source.glob("*/" * depth + "[gG][tT]/[gG][tT].[tT][xX][tT]") for depth in range(4)]
+        files = sorted(found[0]) or sorted(itertools.chain(*found[1:]))
     if not files:
         raise UserError(
             f"A MOT sequence has img1/ and gt/gt.txt, and {source} neither is one nor holds any. "
@@ -36,28 +37,34 @@ def add_mot(source: Path, into: Annotations) -> None:
 
 
 def _add_sequence(file: Path, into: Annotations) -> None:
-    folder = file.resolve().parents[1]
+    folder = file.absolute().parents[1].resolve()
     info = _sequence_info(folder / "seqinfo.ini")
     table = Table(file, _is_row, "rows of frame, id, x, y, w, h")
     rows = _numbers(table)
-    images = _numbered_images((into.options.images or folder) / info.pop("folder"))
-    videos = [] if images else find_images(into.options.images or folder, VIDEO_SUFFIXES)
-    videos = [path for path in videos if path.stem == folder.name] or videos
+    images, video = _footage(folder, info.pop("folder"), into)
+    numbers = [table.whole_number(line, cells[0]) for line, cells in table.rows]
+    first = 0 if 0 in numbers else into.options.first_frame
+    if first is None and 0 in images:
+        raise UserError(
+            f"The images of {folder.name} count from 0, and MOT counts from 1. If frame 1 is "
+            f"{images[0].name}, pass --first-frame 1. If that is frame 0, pass --first-frame 0."
+        )
+    first = 1 if first is None else first
 
     def frame_of(number: int) -> MarkedFrame | None:
-        if number in images:
+        index = number - first
+        if path := images.get(index if 0 in images else number):
             name = into.video(folder, folder.name)
-            return into.image(images[number], video=name, camera=name, frame=number - 1, **info)
-        if len(videos) == 1 and number > 0:
-            name = into.video(videos[0], folder.name)
-            return into.video_frame(videos[0], number - 1, name, info["size"])
+            return into.image(path, video=name, camera=name, frame=index, **info)
+        if video and index >= 0:
+            return into.video_frame(video, index, into.video(video, folder.name), info["size"])
         into.lacks(f"frame {number} of {folder.name}")
         return None
 
     boxes = (corners(rows[:, 2:6]) - 1).tolist()  # MOT counts pixels from 1
     kinds = _kinds(rows, file.with_name("labels.txt"), into)
-    for (line, cells), box, kind in zip(table.rows, boxes, kinds, strict=True):
-        frame = frame_of(table.whole_number(line, cells[0]))
+    for (line, cells), number, box, kind in zip(table.rows, numbers, boxes, kinds, strict=True):
+        frame = frame_of(number)
         if frame and kind not in ("person", "ignored"):
             into.leave_out(kind)
         elif frame:
@@ -120,6 +127,26 @@ def _sequence_info(path: Path) -> dict[str, Any]:
         raise UserError(f"Cannot read {path}: {error}. Mend it, or delete it.") from error
 
 
+def _footage(
+    sequence: Path, image_folder: str, into: Annotations
+) -> tuple[dict[int, Path], Path | None]:
+    """Return a sequence's images by number or, if it has none, its video."""
+    given = into.options.images and into.options.images.resolve()
+    own = given / sequence.name if given else sequence
+    namesakes = [given / f"{sequence.name}{suffix}" for suffix in VIDEO_SUFFIXES] if given else []
+    if video := next(filter(Path.exists, namesakes), None):
+        into.claim(video, sequence)
+        return {}, video
+    root = own if own.is_dir() or not given else given
+    images = _numbered_images(root / image_folder) or _numbered_images(root)
+    videos = [path for path in root.iterdir() if is_video(path)]
+    videos = [path for path in videos if path.stem == sequence.name] or videos
+    video = videos[0] if len(videos) == 1 and not images else None
+    if footage := video or next(iter(images.values()), None):
+        into.claim(footage, sequence)
+    return images, video
+
+
 def _numbered_images(folder: Path) -> dict[int, Path]:
-    paths = find_images(folder) if folder.is_dir() else []
-    return {int(path.stem): path for path in paths if path.stem.isdecimal()}
+    paths = [path for path in folder.glob("*") if path.suffix.lower() in IMAGE_SUFFIXES]
+    return {int(path.stem): path for path in sorted(paths) if path.stem.isdecimal()}

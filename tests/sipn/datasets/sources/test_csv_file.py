@@ -103,3 +103,33 @@ def test_a_name_never_finds_another_folders_frame(read, tmp_path):
     for gone in ("a", "images"):
         (tmp_path / gone / "000000.png").unlink()
     assert read("image,id,x,y,w,h\na/000000.png,1,1,3,9,9") == []
+
+
+@pytest.mark.parametrize(
+    ("header", "image"), [("image", "{}/img1/000000.png"), ("video,image", "{},000000.png")]
+)
+def test_a_sequence_with_no_images_never_gets_anothers(read, tmp_path, header, image):
+    footage.write_frames(tmp_path / "a/img1")
+    (tmp_path / "images/000000.png").unlink()
+    rows = [f"{image.format(video)},1,1,3,9,9" for video in "ba"]
+    text = "\n".join([f"{header},track_id,x,y,w,h", *rows])
+    if header == "image":
+        assert [len(scene.people) for scene in read(text)] == [1]
+    with pytest.raises(UserError, match=r"names both b/.* and a/"):
+        read(text, images=tmp_path / "a")
+
+
+@pytest.mark.parametrize("column", ["id", "track_id"])
+@pytest.mark.parametrize("names", [("cam1_000", "cam2_000"), ("120007_900", "120008_100")])
+def test_names_alone_never_decide_whether_an_id_goes_on(read, tmp_path, column, names):
+    for n, name in enumerate(names):
+        (tmp_path / f"images/00000{n}.png").rename(tmp_path / f"images/{name}.png")
+    text = f"image,{column},x,y,w,h\n" + "\n".join(f"{name}.png,1,1,3,9,9" for name in names)
+    with pytest.raises(UserError, match="--ids"):
+        read(text)
+    assert [len(walks(read(text, ids=ids))) for ids in ("shared", "per-video")] == [1, 2]
+
+
+def test_a_track_ends_with_its_camera(read):
+    rows = "000000.png,north,1,1,3,9,9\n000001.png,south,1,1,3,9,9"
+    assert len(walks(read("image,camera,track_id,x,y,w,h\n" + rows))) == 2

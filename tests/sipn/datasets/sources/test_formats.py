@@ -161,3 +161,27 @@ def test_input_past_a_limit_is_refused(folder, monkeypatch, limit):
     monkeypatch.setattr(annotations, limit, 2)
     with pytest.raises(UserError, match=" over "):
         read("coco", write_json(folder / "a.json", footage.coco_document(ROWS)))
+
+
+def test_cvats_coco_export_takes_the_id_attribute_and_else_the_track(folder):
+    document = footage.coco_document([(n, None, 1, 1, 5, 5) for n in range(4)], "unused")
+    for annotation, person, track in zip(
+        document["annotations"], ["1", "1", "", ""], [0, 7, 1, 1], strict=True
+    ):
+        annotation |= {"id": 5, "attributes": {"id": person, "track_id": track}}
+    people = walks(read("coco", write_json(folder / "a.json", document)))
+    assert [[row[0] for row in walk] for walk in people] == [[0, 1], [2, 3]]
+
+
+def test_cvat_never_takes_another_tasks_frames(tmp_path):
+    footage.write_frames(tmp_path / "lobby/images", "frame_{:06d}.PNG")
+    (tmp_path / "clip.mp4").touch()
+    (tmp_path / "a.xml").write_text(footage.cvat_tracks(ROWS))
+    assert {scene.path.name for scene in read("cvat", tmp_path / "a.xml")} == {"clip.mp4"}
+
+
+def test_mot_images_that_count_from_0_need_a_word(tmp_path):
+    footage.write_frames(footage.write_mot(tmp_path, ROWS) / "img1")
+    with pytest.raises(UserError, match="--first-frame"):
+        read("mot", tmp_path)
+    assert read("mot", tmp_path, first_frame=1)[0].path.name == "000000.png"
