@@ -46,7 +46,8 @@ def resize(image: Tensor, size: Tensor) -> Tensor:
 
 
 def _taps(old: Tensor, new: Any) -> list[tuple[Tensor, Tensor]]:
-    position = ((torch.arange(new).double() + 0.5) * (old.double() / new.double()) - 0.5).float()
+    step = old[None].double() / new[None].double()  # two scalars would be divided in float
+    position = ((torch.arange(new).double() + 0.5) * step - 0.5).float()
     low = position.floor()
     weight = ((position - low) * _ONE).round()
     return [

@@ -1,8 +1,10 @@
+import io
 import json
 import subprocess
 import sys
 
 import cv2
+import mmcv
 import numpy as np
 import pytest
 import torch
@@ -12,12 +14,13 @@ from mmengine.config import Config
 from mmps.errors import UserError
 from mmps.images import write_image
 from mmps.model_file import StoredModel, read_model, write_model
-from sipn.search import PersonSearchInferencer
+from sipn.search import PersonSearchInferencer, onnx_ops
 from sipn.search.network import Network
 from sipn.search.runtime import open_runtime
 from tests.conftest import CONFIGS
 
 onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
 
 SIZES = [(256, 192), (1920, 1080), (333, 251), (120, 90), (250, 400)]
 
@@ -28,10 +31,10 @@ def assert_same(first, second, image):
     boxes = np.array([[0, 0, width / 4, height / 2], [width / 2, 9, width, height]])
     (ours, our_queries), (theirs, their_queries) = first(image, boxes), second(image, boxes)
     assert ours.embeddings.shape == theirs.embeddings.shape
-    np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=0.05)
-    np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-3)
-    np.testing.assert_allclose(ours.embeddings, theirs.embeddings, atol=1e-3)
-    np.testing.assert_allclose(our_queries, their_queries, atol=1e-3)
+    np.testing.assert_allclose(ours.boxes, theirs.boxes, atol=0.01)
+    np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-4)
+    np.testing.assert_allclose(ours.embeddings, theirs.embeddings, atol=1e-4)
+    np.testing.assert_allclose(our_queries, their_queries, atol=1e-4)
     return len(ours)
 
 
@@ -41,6 +44,24 @@ def test_onnx_gives_torchs_people_at_any_size_and_with_nobody(exported, model_fi
         assert assert_same(*runtimes, cv2.resize(walks.frame(15 * number), size)) > 0
     for shape in [(192, 256, 3), (8, 8, 3)]:
         assert assert_same(*runtimes, np.full(shape, 128, np.uint8)) == 0
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+def test_the_graph_resizes_to_opencvs_bits():
+    class Resize(torch.nn.Module):
+        def forward(self, image):
+            return onnx_ops.resize(
+                image, onnx_ops.fitted_size(onnx_ops.size_of(image, 1), (160, 90))
+            )
+
+    rng, written = np.random.default_rng(0), io.BytesIO()
+    names = {"input_names": ["image"], "dynamic_axes": {"image": {0: "height", 1: "width"}}}
+    torch.onnx.utils.export(Resize(), (torch.zeros(9, 9, 3).byte(),), written, **names)
+    session = onnxruntime.InferenceSession(written.getvalue())
+    for size in rng.integers(20, 700, (30, 2)):
+        image = rng.integers(0, 256, (*size, 3), np.uint8)
+        (resized,) = session.run(None, {"image": image})
+        np.testing.assert_array_equal(resized, mmcv.imrescale(image, (160, 90)))
 
 
 def test_the_papers_single_pass_exports_too(walks, tmp_path):
