@@ -1,5 +1,7 @@
 """Larger batches, less memory, lower precision and averaged weights, in one process."""
 
+import sys
+
 import pytest
 import torch
 from mmengine.hooks import Hook
@@ -86,12 +88,21 @@ def test_resuming_with_another_batch_size_keeps_its_place_in_the_schedule(tiny, 
 def test_mixed_precision_trains_and_keeps_the_table_and_the_test_in_fp32(tiny, tmp_path, dtype):
     if dtype == "float16" and not torch.cuda.is_available():
         pytest.skip("float16 needs CUDA")
+    if not torch.cuda.is_available() and hasattr(sys.modules["mmcv._ext"], "__file__"):
+        pytest.skip("compiled mmcv has no bfloat16 on a CPU")
     # The scaler skips its first steps, which overflow.
     seen = train(tiny, tmp_path, "--amp-dtype", dtype, train_cfg={"max_epochs": 4})
     assert seen["dtypes"] == {(True, getattr(torch, dtype)), (False, torch.float32)}
     table = seen["end"]["reid_head.oim_head.memory.lookup_table"].cpu()
     torch.testing.assert_close(table.norm(dim=1), torch.ones(6))
     assert [name for name, p in seen["start"].items() if torch.equal(p, seen["end"][name])] == []
+
+
+def test_compiled_mmcv_on_a_cpu_refuses_mixed_precision_at_once(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setitem(vars(sys.modules["mmcv._ext"]), "__file__", "_ext.so")
+    with pytest.raises(UserError, match="Compiled mmcv"):
+        train(tiny, tmp_path, "--amp")
 
 
 @pytest.mark.parametrize("update_buffers", [False, True])

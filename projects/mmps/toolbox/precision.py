@@ -1,5 +1,6 @@
 """Mixed precision on any device. mmengine's ``AmpOptimWrapper`` refuses a CPU."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,6 +29,10 @@ def use_mixed_precision(cfg: Config, dtype: str | None) -> None:
         raise UserError("This config trains no network. Leave out --amp.")
     if dtype == "float16" and not on_cuda:
         raise UserError("float16 needs CUDA. Use --amp-dtype bfloat16.")
+    if not on_cuda and hasattr(sys.modules["mmcv._ext"], "__file__"):
+        raise UserError(
+            "Compiled mmcv has no bfloat16 on a CPU. Leave out --amp, or use mmcv-lite."
+        )
     if dtype == "bfloat16" and on_cuda and not torch.cuda.is_bf16_supported():
         raise UserError("This GPU has no bfloat16. Use --amp-dtype float16.")
     if on_cuda:
