@@ -3,7 +3,8 @@
 _base_ = "faster_rcnn.py"
 from mmps.toolbox.stock import stock_detector  # noqa: E402
 
-detector = stock_detector("rtmdet/rtmdet_tiny_8xb32-300e_coco.py", pretrained=None)
+pretrained = None
+detector = stock_detector("rtmdet/rtmdet_tiny_8xb32-300e_coco.py", pretrained)
 detector.test_cfg.score_thr = 0.2  # at 0.001, the head would embed 300 boxes in every frame
 model = dict(
     detector=dict(detector, _delete_=True),

@@ -124,6 +124,7 @@ def test_only_class_0_is_a_person(tiny):
     [
         ("num_classes=1", {}, r"does not fit the config's RetinaNet.*retina_cls.*num_classes=N"),
         ("num_classes=80", {"cfg": "backbone=dict(style='caffe')"}, "caffe-style ResNet"),
+        ("model.detector.neck.num_outs=4", {}, r"neck\.fpn_convs\.4.* do not match"),
         ("load_from=None", {}, "A frozen detector needs trained weights"),
         ("model.reid_features=[backbone.stage1]", {}, r"backbone\.stage1.*backbone\.layer1"),
         ("model.reid_features=neck", {}, r"The maps have \[32, 32, 32\] channels"),

@@ -5,8 +5,9 @@ from mmengine.config import Config
 from safetensors.torch import save_file
 
 from mmps.errors import UserError
-from mmps.toolbox.config import nested_dicts, package_folder
+from mmps.toolbox.config import apply_options, nested_dicts, package_folder, read_config
 from mmps.toolbox.stock import stock_detector
+from tests.conftest import CONFIGS
 
 CSPNEXT = {"type": "CSPNeXt", "deepen_factor": 0.1, "widen_factor": 0.125}
 
@@ -20,11 +21,13 @@ def test_a_stock_detector_differs_only_in_where_its_weights_come_from(pretrained
         [part.pop("init_cfg") for part in nested_dicts(m) if "init_cfg" in part]
         for m in (ours, theirs)
     ]
-    assert sources[0] == [pretrained and {"type": "StrictPretrained", "pretrained": "a/b"}] * 2
+    assert sources[0] == [{"type": "StrictPretrained", "pretrained": pretrained}] * 2
     assert ours == theirs
 
 
 def test_weights_reach_a_backbone_whose_config_has_none():
+    cfg = apply_options(read_config(CONFIGS / "examples/rtmdet.py"), ["pretrained=w.pth"])
+    assert cfg.model.detector.backbone.init_cfg.pretrained == "w.pth"
     assert stock_detector("yolox/yolox_s_8xb8-300e_coco.py", "a/b").backbone.init_cfg.pretrained
 
 

@@ -5,6 +5,8 @@ from mmengine.config import Config, ConfigDict
 from mmps.errors import UserError
 from mmps.toolbox.config import nested_dicts, package_folder
 
+_LOAD_FOR_THEMSELVES = ("SIPNDenseNet", "TimmBackbone")
+
 
 def stock_detector(name: str, pretrained: str | None) -> ConfigDict:
     """Return the ``model`` of an mmdet config, and nothing else of it.
@@ -21,8 +23,11 @@ def stock_detector(name: str, pretrained: str | None) -> ConfigDict:
         raise UserError(f"mmdet has no config {name}. Give a path inside {folder}.")
     detector = Config.fromfile(folder / name).model
     parts = [part for part in nested_dicts(detector) if _is_pretrained(part.get("init_cfg"))]
-    for part in parts or [detector.backbone] * bool(pretrained):
-        part["init_cfg"] = pretrained and {"type": "StrictPretrained", "pretrained": pretrained}
+    for part in parts or [detector.backbone]:
+        if part["type"] in _LOAD_FOR_THEMSELVES:
+            part["pretrained"] = pretrained
+        else:
+            part["init_cfg"] = {"type": "StrictPretrained", "pretrained": pretrained}
     return detector
 
 

@@ -1,5 +1,6 @@
 """Starts a ``PersonSearch`` from the checkpoint of a stock detector."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,10 @@ from mmps.toolbox.stock_weights import check_resnet_style
 from sipn.models.person_search import PersonSearch
 
 _DETECTOR, _HEAD = "detector.", "reid_head."
+# Either side may lack these. A PST in RoIAlign's place starts at the identity, as RoIAlign is.
+_NO_BEARING_ON_BOXES = re.compile(
+    r"^(reid_head|ema_|data_preprocessor)|theta_layer|mask_head|num_batches_tracked"
+)
 
 
 @HOOKS.register_module()
@@ -30,16 +35,21 @@ class StockWeightsHook(Hook):
         checkpoint = on_first_rank(read_checkpoint)(source)
         tensors = checkpoint["state_dict"]
         weights = {name.removeprefix(_DETECTOR): tensor for name, tensor in tensors.items()}
-        # A PST that takes RoIAlign's place starts at the identity, which is what RoIAlign did.
-        missing = [n for n in unmatched_weights(model.detector, weights) if "theta_layer" not in n]
+        # A deeper network holds every weight of a shallower one, so spare weights count too.
+        spare = sorted(weights.keys() - model.detector.state_dict().keys())
+        unmatched = [
+            name
+            for name in unmatched_weights(model.detector, weights) + spare
+            if not _NO_BEARING_ON_BOXES.search(name)
+        ]
         if _is_stock(tensors):
             check_resnet_style(checkpoint["meta"], model.detector.backbone, source)
-        if not missing:
+        if not unmatched:
             model.detector.is_init = True  # so that no ImageNet weights are fetched in vain
         elif _is_stock(tensors) or model.freeze_detector:
             raise UserError(
                 f"{source} does not fit the config's {type(model.detector).__name__}: "
-                f"{len(missing)} weights, such as {missing[0]}, are missing or of another shape. "
+                f"{len(unmatched)} weights, such as {unmatched[0]}, do not match. "
                 "Name the config that it was trained with in stock_detector. If only the classes "
                 "differ, pass --cfg-options num_classes=N."
             )
