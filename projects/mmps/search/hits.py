@@ -83,7 +83,7 @@ def verdict(hits: list[Hit]) -> str:
         )
     if matches := sum(bool(hit.match) for hit in hits):
         return f"{matches} of {len(hits)} hits {'is a match' if matches == 1 else 'are matches'}."
-    return "No match. These are the nearest look-alikes."
+    return "No match. These are the most alike, and a poor view of the person may be among them."
 
 
 def printable(source: SourceName) -> str:

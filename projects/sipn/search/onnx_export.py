@@ -100,15 +100,13 @@ def _obstacles(network: Network) -> Iterator[str]:
         if not coder.clip_border:
             yield "it does not clip its boxes"
     steps = [type(step).__name__ for step in network.pipeline.transforms]
-    if steps[1:-1] not in ([], ["Resize"]) or any(
-        not (
-            step.keep_ratio
-            and step.scale
-            and (step.backend, step.interpolation) == ("cv2", "bilinear")
-        )
-        for step in _resizing(network)
-    ):
+    if steps[1:-1] not in ([], ["Resize"]) or not all(map(_is_plain, _resizing(network))):
         yield "its test pipeline does more than a bilinear Resize with keep_ratio"
+
+
+def _is_plain(resize: Any) -> bool:
+    settings = (resize.keep_ratio, resize.backend, resize.interpolation)
+    return bool(resize.scale) and settings == (True, "cv2", "bilinear")
 
 
 def _resizing(network: Network) -> list[Any]:
