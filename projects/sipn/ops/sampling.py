@@ -145,6 +145,8 @@ class _BilinearSample(torch.autograd.Function):
         if ctx.needs_input_grad[2]:
             # Equations 5 and 6, from the dot product of each tap with its sample's gradient.
             taps = torch.arange(len(cells), dtype=cells.dtype, device=cells.device)
+            if grad.is_cuda and grad.dtype == torch.bfloat16:  # which only the newest torch takes
+                grad, table = grad.float(), table.float()
             dots = torch.ops.aten._embedding_bag_per_sample_weights_backward(
                 grad, table, cells, taps[::4].contiguous(), taps >> 2, 0
             )
