@@ -66,9 +66,10 @@ def test_accumulation_checkpointing_and_validation_leave_one_update_a_batch(draw
     assert optimizer.state[stem]["exp_avg"].any()
 
 
-def test_checkpointing_a_part_that_is_not_there_is_refused(tiny, tmp_path):
-    with pytest.raises(UserError, match="names backbone"):
-        train(tiny, tmp_path, activation_checkpointing="backbone")
+@pytest.mark.parametrize("part", ["backbone", "detector"])
+def test_checkpointing_a_part_that_is_absent_or_never_called_is_refused(tiny, tmp_path, part):
+    with pytest.raises(UserError, match=f"names {part}"):
+        train(tiny, tmp_path, activation_checkpointing=part)
 
 
 def test_the_learning_rate_scales_with_the_accumulated_batch(tiny, tmp_path):

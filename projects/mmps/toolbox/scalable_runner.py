@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,6 +24,8 @@ def unwrapped(model: Any) -> nn.Module:
 
 class ScalableRunner(Runner):
     """Use as a Runner. It takes the same settings."""
+
+    _uncalled: frozenset[str] = frozenset()
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         if not self.distributed:
@@ -79,5 +82,18 @@ class ScalableRunner(Runner):
                     f"activation_checkpointing names {name}, but {error}. "
                     "Name a part of the model, such as detector.backbone."
                 ) from error
-            part.forward = functools.partial(checkpoint, part.forward, use_reentrant=False)
+            self._uncalled |= {name}
+            part.forward = functools.partial(self._recomputed, name, part.forward)
         return super().train()
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        if fn_name == "after_train_iter" and self._uncalled:
+            raise UserError(
+                f"activation_checkpointing names {min(self._uncalled)}, whose forward a training "
+                "step never calls. Name a part inside it, such as detector.backbone."
+            )
+        super().call_hook(fn_name, **kwargs)
+
+    def _recomputed(self, name: str, forward: Callable, *args: Any, **kwargs: Any) -> Any:
+        self._uncalled -= {name}
+        return checkpoint(forward, *args, use_reentrant=False, **kwargs)

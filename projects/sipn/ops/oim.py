@@ -40,9 +40,10 @@ class OIMMemory(nn.Module):
         self.register_buffer("queue", torch.zeros(queue_size, dim))
         self.register_buffer("queue_pointer", torch.zeros((), dtype=torch.long))
 
-    def reset(self, keys: Tensor) -> None:
+    def reset(self, keys: Tensor | list[int]) -> None:
         """Forget everything, and give the table a row for each labelled person in ``keys``."""
-        self.keys = keys[keys >= 0].unique().to(self.keys)
+        every = torch.as_tensor(keys).to(self.keys)
+        self.keys = every[every >= 0].unique()
         self.lookup_table = self.queue.new_zeros(len(self.keys), self.queue.shape[1])
         self.queue.zero_()
         self.queue_pointer.zero_()
