@@ -127,7 +127,8 @@ def test_only_class_0_is_a_person(tiny):
         ("model.detector.neck.num_outs=4", {}, r"neck\.fpn_convs\.4.* do not match"),
         ("load_from=None", {}, "A frozen detector needs trained weights"),
         ("model.reid_features=[backbone.stage1]", {}, r"backbone\.stage1.*backbone\.layer1"),
-        ("model.reid_features=neck", {}, r"The maps have \[32, 32, 32\] channels"),
+        ("model.reid_features=neck", {}, r"have strides \[8, 16, 32, "),
+        ("model.reid_head.stripes=[(8,1),(8,1),(8,1)]", {}, r"have \[32, 64, 128\] channels"),
         ("model.person_score=1", {}, "between 0 and 1"),
     ],
 )

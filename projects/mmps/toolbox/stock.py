@@ -6,6 +6,12 @@ from mmps.errors import UserError
 from mmps.toolbox.config import nested_dicts, package_folder
 
 _LOAD_FOR_THEMSELVES = ("SIPNDenseNet", "TimmBackbone")
+_NEED_MMENGINES_LOADER = (
+    "SwinTransformer",
+    "PyramidVisionTransformer",
+    "PyramidVisionTransformerV2",
+    "DetectoRS_ResNet",
+)
 
 
 def stock_detector(name: str, pretrained: str | None) -> ConfigDict:
@@ -26,6 +32,13 @@ def stock_detector(name: str, pretrained: str | None) -> ConfigDict:
     for part in parts or [detector.backbone]:
         if part["type"] in _LOAD_FOR_THEMSELVES:
             part["pretrained"] = pretrained
+        elif part["type"] in _NEED_MMENGINES_LOADER:
+            if pretrained is not None:
+                raise UserError(
+                    f"mmdet's {part['type']} loads weights in its own way. Give pretrained=None, "
+                    "then set its init_cfg to dict(type='Pretrained', checkpoint=FILE)."
+                )
+            part["init_cfg"] = None
         else:
             part["init_cfg"] = {"type": "StrictPretrained", "pretrained": pretrained}
     return detector

@@ -22,7 +22,13 @@ class StrictPretrained:
 
     def __call__(self, module: nn.Module) -> None:
         if self.pretrained is not None:
-            load_pretrained(module, self.pretrained)
+            if getattr(module, "style", None) == "caffe" and self.pretrained.startswith("timm/"):
+                raise UserError(
+                    f"This ResNet is caffe-style, and {self.pretrained} is not. Name a "
+                    "pytorch-style config, or pass --cfg-options load_from=CHECKPOINT."
+                )
+            # A classifier of mmpretrain's holds its backbone under that name.
+            load_pretrained(module, self.pretrained, lambda name: name.removeprefix("backbone."))
             for child in module.children():
                 child.is_init = True  # type: ignore[assignment]  # or each would then reset itself
         elif getattr(module, "norm_eval", False) or getattr(module, "frozen_stages", -1) >= 0:

@@ -5,6 +5,7 @@ mmengine imports whatever a ``type`` or ``_scope_`` names and calls it, and mmcv
 """
 
 import logging
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,12 @@ from mmps.toolbox.config import nested_dicts
 _SCOPES = ("mmengine", "mmdet", "mmpretrain")
 _UNREGISTERED_OPS = {"nms", "soft_nms", "RoIAlign", "RoIPool"}
 _EVALUATE_ARGUMENTS = {"CameraMotionCompensation", "torchvision"}
-_FETCH_AS_BUILT = {"TIMMBackbone", "TimmClassifier", "HuggingFaceClassifier", "BertModel"}
+#: The modules whose parts download, unpickle or run a file that their arguments name.
+_OPEN_FILES = re.compile(
+    r"mmdet\..*\.(kd_one_stage|lad|glip|grounding_dino|atss_vlfusion_head|bert|aflink"
+    r"|text_transformers)$"
+    r"|mmpretrain\.models\.(multimodal|selfsup|retrievers|.*(timm|hugging_?face|quantizer))"
+)
 
 logger = logging.getLogger(__name__)
 
@@ -34,8 +40,8 @@ def checked_config(stored: dict[str, Any], source: str) -> ConfigDict:
     for key, value in (entry for part in nested_dicts(config) for entry in part.items()):
         if key in allowed and not (isinstance(value, str) and value in allowed[key]):
             raise UserError(
-                f"{source} names {value!r}, which is not a registered part, so it was not built. "
-                "If the part is your own, import its module before opening the model."
+                f"{source} names {value!r}, which is not a registered part that is safe to "
+                "build from a file. If the part is your own, import its module first."
             )
     return config
 
@@ -60,8 +66,12 @@ def adopt_stored_model(cfg: Config, path: PathLike) -> None:
 
 def _registered_names(registry: Registry) -> Iterator[str]:
     if registry.scope in _SCOPES:
-        for name in registry.module_dict:
-            if name.partition("/")[0] not in _EVALUATE_ARGUMENTS | _FETCH_AS_BUILT:
+        for name, part in registry.module_dict.items():
+            opens_files = any(
+                _OPEN_FILES.match(getattr(kin, "__module__", ""))
+                for kin in getattr(part, "__mro__", [part])
+            )
+            if not opens_files and name.partition("/")[0] not in _EVALUATE_ARGUMENTS:
                 yield from (name, f"{registry.scope}.{name}")
     for child in registry.children.values():
         yield from _registered_names(child)

@@ -9,6 +9,7 @@ from mmdet.datasets.transforms import PackDetInputs
 from mmdet.registry import TRANSFORMS
 from mmdet.structures.bbox import get_box_tensor
 
+from mmps.errors import UserError
 from mmps.images import check_annotated_size, read_image
 
 _GREY = 114  # what stock transforms pad with
@@ -63,7 +64,18 @@ class PackPersonSearchInputs(PackDetInputs):
                 instances.person_keys = instances.labels
                 instances.labels = torch.zeros_like(instances.labels)
         queries = results.get("query_boxes", np.zeros((0, 4))) * np.tile(results["scale_factor"], 2)
+        if len(queries) and not _only_resized(results):
+            raise UserError(
+                "The test pipeline flips, crops or shifts the image, which would leave the query "
+                "boxes behind. Let it only resize once, and pad on the right and below."
+            )
         sample.query_boxes = torch.tensor(queries, dtype=torch.float32)
         if "scene" in results:
             sample.set_metainfo({"scene": results["scene"]})
         return packed
+
+
+def _only_resized(results: dict[str, Any]) -> bool:
+    resizing = np.diag([*results["scale_factor"], 1])
+    top, _, left, _ = results.get("border", (0, 0, 0, 0))  # CenterNet's padding
+    return np.allclose(results.get("homography_matrix", resizing), resizing) and top == left == 0

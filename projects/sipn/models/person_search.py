@@ -73,6 +73,7 @@ class PersonSearch(BaseDetector):
                 losses = {}
             else:
                 losses = self.detector.loss(batch_inputs, batch_data_samples)
+        self._check_strides(feats, batch_inputs)
         truths = [sample.gt_instances for sample in batch_data_samples]
         return losses | self.reid_head.loss(feats, truths)
 
@@ -81,6 +82,7 @@ class PersonSearch(BaseDetector):
     ) -> list[DetDataSample]:
         with self._captured_features() as feats:
             samples = self.detector.predict(batch_inputs, batch_data_samples, rescale=False)
+        self._check_strides(feats, batch_inputs)
         for sample in samples:
             people = sample.pred_instances[sample.pred_instances.labels == 0]
             people.scores = people.scores**self.score_power
@@ -97,6 +99,16 @@ class PersonSearch(BaseDetector):
             if rescale:
                 to_original_pixels(sample)
         return samples
+
+    def _check_strides(self, feats: Sequence[Tensor], images: Tensor) -> None:
+        """With a wrong stride, the head would learn from some other place than the box."""
+        side, cells = max(images.shape[2:]), [max(level.shape[2:]) for level in feats]
+        strides = list(self.reid_head.roi_extractor.featmap_strides)
+        if any(abs(side / s - n) > 1 + n / 4 for s, n in zip(strides, cells, strict=False)):
+            raise UserError(
+                f"The re-ID head's featmap_strides are {strides}, but the maps of reid_features "
+                f"have strides {[2 ** round(math.log2(side / n)) for n in cells]}. Give those."
+            )
 
     @contextmanager
     def _captured_features(self) -> Iterator[list[Tensor]]:

@@ -110,6 +110,25 @@ def test_queries_are_resized_with_their_scene(record):
     assert packed["data_samples"].query_boxes.tolist() == [[5, 5, 25, 22.5]]
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [
+        {"type": "RandomFlip", "prob": 1.0},
+        {"type": "RandomCrop", "crop_size": (100, 50), "allow_negative_crop": True},
+        {"type": "RandomCenterCropPad", "ratios": None, "border": None, "test_mode": True}
+        | {"mean": [0, 0, 0], "std": [1, 1, 1], "to_rgb": True},
+    ],
+    ids=lambda transform: transform["type"],
+)
+def test_a_pipeline_that_would_leave_the_queries_behind_is_refused(record, transform):
+    np.random.seed(0)
+    record["img"] = np.zeros((100, 200, 3), np.float32)
+    record["query_boxes"] = np.array([[10.0, 20, 50, 90]])
+    steps = [{"type": "LoadScene"}, transform, {"type": "PackPersonSearchInputs"}]
+    with pytest.raises(UserError, match="leave the query boxes behind"):
+        Compose(steps)(record)
+
+
 def test_an_image_unlike_its_annotated_size_gives_both_sizes(record):
     with pytest.raises(UserError, match="is 200x100, but is annotated as 100x200"):
         run(record | {"width": 100, "height": 200})

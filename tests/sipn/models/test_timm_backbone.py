@@ -2,13 +2,11 @@ import pytest
 import timm
 import torch
 from mmdet.registry import MODELS
-from mmpretrain.models import TIMMBackbone
 from safetensors.torch import save_file
 
 from benchmarks.examples import BACKBONES
 from mmps.errors import UserError
 from mmps.toolbox.config import apply_options, read_config
-from mmps.toolbox.stored_config import checked_config
 from sipn.models.timm_backbone import TimmBackbone
 from tests.configs.small import small
 from tests.conftest import CONFIGS
@@ -84,8 +82,3 @@ def test_weights_are_fetched_for_training_only_and_never_silently_left_out(tmp_p
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(UserError, match=message):
         TimmBackbone(**settings)
-
-
-def test_a_model_file_may_not_name_a_backbone_that_downloads_as_it_is_built():
-    with pytest.raises(UserError, match="not a registered part"):
-        checked_config({"type": TIMMBackbone.__name__, "pretrained": True}, "file")
