@@ -10,14 +10,20 @@ from sipn.datasets.drawing import draw_scene, make_looks
 MILLISECOND = Fraction(1, 1000)
 
 
-def write_video(path, frames, times, rotation=0, mirrored=False, codec="libx264", **options):
-    """Encode upright BGR frames, stored turned as a phone stores them if ``rotation`` is given."""
+def write_video(
+    path, frames, times, rotation=0, mirrored=False, codec="libx264", encoder=None, cut=0, **options
+):
+    """Encode upright BGR frames, stored turned as a phone stores them if ``rotation`` is given.
+
+    ``cut`` leaves out the first packets, as a recorder's export may.
+    """
     with av.open(str(path), "w", container_options=options) as container:
         steps = np.diff(times)
         steady = len(steps) and np.ptp(steps) < 1e-9
         rate = Fraction(1 / steps[0]).limit_denominator(1001) if steady else 25
         quality = {"crf": "14", "preset": "veryfast"} if codec == "libx264" else {}
-        stream = container.add_stream(codec, rate, {"g": "12", **quality})
+        stream = container.add_stream(codec, rate, {"g": "12", **quality, **(encoder or {})})
+        packets = []
         stream.codec_context.time_base = tick = 1 / rate if steady else MILLISECOND
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)
@@ -27,8 +33,8 @@ def write_video(path, frames, times, rotation=0, mirrored=False, codec="libx264"
                 stream.codec_context.height, stream.codec_context.width = stored.shape[:2]
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(stored), "bgr24")
             frame.pts, frame.time_base = round(time / tick), tick
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
+            packets += stream.encode(frame)
+        container.mux((packets + stream.encode())[cut:])
     return path
 
 

@@ -15,28 +15,16 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
+from av.video.frame import PictureType
 
 from mmps.errors import UserError
 from mmps.files import PathLike
 from mmps.images import MAX_PIXELS
 
 VIDEO_SUFFIXES = (
-    *(
-        ".264",
-        ".3gp",
-        ".asf",
-        ".avi",
-        ".dav",
-        ".flv",
-        ".h264",
-        ".h265",
-        ".hevc",
-        ".m2ts",
-        ".m4v",
-        ".mkv",
-    ),
-    *(".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"),
-)
+    ".264", ".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v",
+    ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv",
+)  # fmt: skip
 # FFmpeg goes by content, and would otherwise follow a playlist to other files or the network.
 _FORMATS = "asf,avi,dhav,flv,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg"
 _UNTIMED = ("avi", "h264", "hevc")  # these say when a frame is decoded at most, not when shown
@@ -136,29 +124,48 @@ def _opened(path: PathLike) -> Iterator[InputContainer]:
 
 
 def _stated_duration(container: InputContainer) -> float | None:
-    return container.duration / av.time_base if container.duration else None
+    # Matroska states when it ends, not how long it lasts.
+    start = (container.start_time or 0) if container.format.name.startswith("matroska") else 0
+    return (container.duration - start) / av.time_base if container.duration else None
 
 
 def _frames(path: PathLike, start: float) -> Iterator[Frame]:
-    """Decode from the last key frame at or before ``start``. Indices count from there."""
-    with _opened(path) as container:
-        index, time, display = 0, 0.0, np.eye(2, dtype=np.int32)
-        for frame, stamp in _decoded(container, start):
-            if index == 0 and (matrix := frame.side_data.get("DISPLAYMATRIX")):
-                display = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
-            time = time if stamp is None else _seconds(container, stamp)
-            yield Frame(index, time, frame, display, path)
-            index += 1
-        if index == 0:
-            raise UserError(f"Cannot read the video {path}: no frame of it decodes.")
+    """Decode from ``start`` or a little before it. Indices count from there."""
+    # With intra refresh, a key frame is no whole picture, and the first one comes well after it.
+    for spare_keys in (0, 2, None) if start > 0 else (None,):
+        with _opened(path) as container:
+            packets = _packets_from(container, start, spare_keys)
+            frames = _timed(container, _decoded(container, packets), path)
+            first = next(frames, None)
+            if first is None or (spare_keys == 0 and first._decoded.pict_type != PictureType.I):
+                continue
+            if spare_keys is None or first.time <= start:
+                yield first
+                yield from frames
+                return
+    raise UserError(f"Cannot read the video {path}: no frame of it decodes.")
 
 
-def _decoded(container: InputContainer, start: float) -> Iterator[tuple[av.VideoFrame, int | None]]:
+def _timed(
+    container: InputContainer, decoded: Iterator[tuple[av.VideoFrame, int | None]], path: PathLike
+) -> Iterator[Frame]:
+    display, step, last = np.eye(2, dtype=np.int32), _step(container), None
+    for index, (frame, stamp) in enumerate(decoded):
+        if index == 0 and (matrix := frame.side_data.get("DISPLAYMATRIX")):
+            display = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+        if stamp is None and last is not None:  # MPEG-PS stamps only some frames
+            stamp = last + step
+        yield Frame(index, _seconds(container, stamp or 0), frame, display, path)
+        last = stamp
+
+
+def _decoded(
+    container: InputContainer, packets: Iterator[av.Packet]
+) -> Iterator[tuple[av.VideoFrame, int | None]]:
     """Yield frames with their timestamps, and say at the end if some were lost."""
     decoder, name = container.streams.video[0].codec_context, container.format.name
-    stamps: deque[int] = deque()
-    end, damage = 0.0, None
-    for packet in itertools.chain(_packets_from(container, start), [None]):
+    order, end, damage = _ShownOrder(), 0.0, None
+    for packet in itertools.chain(packets, [None]):
         try:
             frames, whole = decoder.decode(packet), packet is None or not packet.is_corrupt
         except av.FFmpegError:
@@ -167,9 +174,10 @@ def _decoded(container: InputContainer, start: float) -> Iterator[tuple[av.Video
             damage = end
         if packet is not None and packet.pts is not None:
             end = max(end, _seconds(container, packet.pts + (packet.duration or 0)))
-            stamps.extend([packet.pts] if name in _UNTIMED and whole else [])
+            if name in _UNTIMED:
+                order.expect(packet.pts)
         for frame in frames:
-            yield frame, stamps.popleft() if stamps else frame.pts
+            yield frame, order.stamp(frame) if name in _UNTIMED else frame.pts
     stated = 0 if name in _RESTARTING else _stated_duration(container) or 0
     if end < stated - _SHORTFALL:
         logger.warning(
@@ -179,33 +187,68 @@ def _decoded(container: InputContainer, start: float) -> Iterator[tuple[av.Video
         logger.warning(f"{container.name} is damaged near {damage:.1f} s. That part is skipped.")
 
 
+class _ShownOrder:
+    """Deals the times at which packets are decoded out to frames, in the order they are shown."""
+
+    def __init__(self) -> None:
+        self._times: deque[int] = deque()
+        self._waiting: list[int] = []
+        self._started = False
+
+    def expect(self, stamp: int) -> None:
+        self._times.append(stamp)
+        self._waiting.append(stamp)
+
+    def stamp(self, frame: av.VideoFrame) -> int | None:
+        if frame.pts not in self._waiting:
+            return None
+        position = self._waiting.index(frame.pts)
+        # A packet from before a key frame that has given no frame by now never will.
+        lost = position if frame.key_frame or not self._started else 0
+        del self._waiting[position - lost : position + 1]
+        self._started = True
+        return [self._times.popleft() for _ in range(lost + 1)][-1]
+
+
+def _step(container: InputContainer) -> int:
+    """Return the usual ticks from one frame to the next."""
+    stream = container.streams.video[0]
+    return round(1 / ((stream.guessed_rate or 25) * (stream.time_base or 1)))
+
+
 def _seconds(container: InputContainer, stamp: int) -> float:
     origin = 0 if container.format.name in _UNTIMED else (container.start_time or 0) / av.time_base
     return max(round(float(stamp * (container.streams.video[0].time_base or 0)) - origin, 6), 0.0)
 
 
-def _packets_from(container: InputContainer, start: float) -> Iterator[av.Packet]:
-    """Skip, without decoding, to the last key frame at or before ``start``."""
-    stream = container.streams.video[0]
-    if start > 0 and container.format.name.partition(",")[0] in ("mov", "matroska"):
+def _packets_from(
+    container: InputContainer, start: float, spare_keys: int | None
+) -> Iterator[av.Packet]:
+    """Skip, without decoding, to ``spare_keys`` before the key frame of ``start``, if given."""
+    name, packets = container.format.name, _packets(container, container.streams.video[0])
+    if spare_keys is None:
+        return packets
+    if name in _UNTIMED:  # times are right only from the second key frame, and B-frames lead it
+        spare_keys += 2
+    if not spare_keys and name.partition(",")[0] in ("mov", "matroska"):
         # A second early, because some files list key frames by when they are decoded.
         with suppress(av.FFmpegError):  # a damaged list: the packets are then read from the start
             container.seek(max(int((start - 1) * av.time_base), 0) + (container.start_time or 0))
-    packets, held = _packets(container, stream), []
-    for packet in packets if start > 0 else ():
-        if _seconds(container, packet.pts or 0) > start:
-            held.append(packet)
+    groups: deque[list[av.Packet]] = deque([[]], maxlen=spare_keys + 1)
+    for packet in packets:
+        is_late = _seconds(container, packet.pts or 0) > start
+        if packet.is_keyframe and packet.pts is not None and not is_late:
+            groups.append([])
+        groups[-1].append(packet)
+        if is_late:
             break
-        if packet.is_keyframe:
-            held.clear()
-        held.append(packet)
-    return itertools.chain(held, packets)
+    return itertools.chain(*groups, packets)
 
 
 def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
     """Yield packets up to the end or the first unreadable byte, on a clock that never restarts."""
     name, shift, clock, last = container.format.name, 0, 0, None
-    step = round(1 / ((stream.guessed_rate or 25) * (stream.time_base or 1)))
+    step = _step(container)
     try:
         for packet in container.demux(stream):
             if not packet.size:
@@ -219,5 +262,7 @@ def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.P
                 clock, packet.pts = packet.dts + shift, packet.pts + shift
             clock += packet.duration or step
             yield packet
+    except OSError as error:  # the disk's fault and not the file's, so another try may get further
+        raise UserError(f"Cannot read all of {container.name}: {error.strerror}.") from error
     except av.FFmpegError:
         logger.warning(f"{container.name} has a damaged end, which is skipped.")

@@ -48,6 +48,7 @@ class SALRInferencer(Inferencer):
             raise UserError("SALR detects nobody, so it searches no video or index. Give crops.")
         if gallery.videos:
             logger.warning(f"SALR ranks crops, so videos such as {gallery.videos[0]} are skipped.")
+        limits.check_names(list(gallery.images))
         probes = self.estimator.prepare_probes([cut_out(*picture) for picture in pictures])
         crops, hits, count = readable(gallery.images_within(limits)), [], 0
         while batch := dict(itertools.islice(crops, _CROPS_AT_ONCE)):

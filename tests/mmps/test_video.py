@@ -52,6 +52,40 @@ def test_formats_with_no_display_times_go_by_their_rate(tmp_path, name, codec):
     assert_reads_as(write(tmp_path / name, codec=codec), STEADY)
 
 
+OPEN = {"x264-params": "open-gop=1:scenecut=0:b-adapt=0:bframes=3:repeat-headers=1"}
+CLOSED = {"x264-params": "scenecut=0:bframes=0:repeat-headers=1"}
+REFRESHED = {"x264-params": "intra-refresh=1:scenecut=0:bframes=0"}
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.avi", {"codec": "mpeg4", "encoder": {"bf": "2", "sc_threshold": "1000000000"}}),
+        *((f"a.{suffix}", {"encoder": OPEN}) for suffix in ("avi", "h264", "mpg", "mp4")),
+        *((f"a.{suffix}", {"encoder": CLOSED, "cut": 5}) for suffix in ("avi", "h264", "ts")),
+        *((f"a.{suffix}", {"encoder": REFRESHED}) for suffix in ("mp4", "ts", "h264")),
+    ],
+)
+def test_skipping_ahead_gives_what_an_unbroken_read_does(tmp_path, name, options):
+    path = write(tmp_path / name, np.arange(COUNT) / 25, **options)
+
+    def read(after=None):
+        return [(f.index, f.time, number_of(f.pixels())) for f in read_frames(path, after)]
+
+    frames = read()
+    np.testing.assert_allclose(
+        np.diff(frames, axis=0), [[1, 0.04, 1]] * (len(frames) - 1), atol=1e-4
+    )
+    assert [number_of(frame_at(path, time)) for _, time, _ in frames] == [f[2] for f in frames]
+    for index, time, _ in frames[::5]:
+        assert read((index, time)) == frames[index + 1 :]
+
+
+def test_a_late_clock_is_no_damage(tmp_path, caplog):
+    assert_reads_as(write(tmp_path / "a.mkv", STEADY + 100), STEADY)
+    assert not caplog.text
+
+
 def test_time_counts_from_the_start_and_runs_on_where_the_clock_restarts(tmp_path):
     (tmp_path / "joined.ts").write_bytes(write(tmp_path / "a.ts", STEADY + 500).read_bytes() * 2)
     assert_reads_as(tmp_path / "joined.ts", np.arange(2 * COUNT) / 10)

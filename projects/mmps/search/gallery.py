@@ -1,11 +1,9 @@
 """What is searched: images, videos and indexes, and the limits on them."""
 
-import fnmatch
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +30,7 @@ class Limits:
     sources: tuple[str, ...] = ()
     start: float = 0
     end: float = np.inf
+    timed: bool = False  # which leaves still images out
 
     @classmethod
     def of(
@@ -44,26 +43,27 @@ class Limits:
         last = np.inf if end is None else parse_time(end)
         if first > last:
             raise UserError(f"The search would start at {clock(first)}, after its end. Swap them.")
-        return cls(tuple(map(os.fspath, as_list(sources or ()))), first, last)
-
-    @property
-    def timed(self) -> bool:
-        """Whether the times are limited, which leaves still images out."""
-        return self.start > 0 or self.end < np.inf
+        names = () if sources is None else tuple(map(os.fspath, as_list(sources)))
+        if sources is not None and not (names and all(names)):
+            raise UserError("A source to search is empty. Give a file, a folder or a pattern.")
+        return cls(names, first, last, start is not None or end is not None)
 
     def admits(self, source: SourceName) -> bool:
-        """Say whether a source is among those named: by path, folder, file name or pattern."""
-        if not self.sources:
-            return True
-        path = absolute(str(source))
-        endings = (f"{os.sep}{name}" for name in self.sources)
-        return is_within(path, self._places) or any(
-            path.endswith(ending) or fnmatch.fnmatchcase(path, f"*{ending}") for ending in endings
-        )
+        """Say whether a source is among those named."""
+        return not self.sources or any(_is_named(source, name) for name in self.sources)
 
-    @cached_property
-    def _places(self) -> list[str]:
-        return [absolute(name) for name in self.sources]
+    def check_names(self, sources: Sequence[SourceName]) -> None:
+        for name in self.sources:
+            if not any(_is_named(source, name) for source in sources):
+                raise UserError(f"The gallery holds nothing called {name}. Correct --source.")
+
+
+def _is_named(source: SourceName, name: str) -> bool:
+    """A name is any run of a path's folders and file, or a pattern for its end."""
+    path, place = absolute(str(source)), absolute(name)
+    if is_within(path, [place]) or f"{os.sep}{os.path.normpath(name)}{os.sep}" in path + os.sep:
+        return True
+    return any(sign in name for sign in "*?[") and any(map(Path(path).match, (name, place)))
 
 
 @dataclass(frozen=True)
@@ -118,10 +118,10 @@ def readable(images: dict[SourceName, ImageLike]) -> Iterator[tuple[SourceName, 
 
 
 def nothing_to_search(limits: Limits) -> UserError:
-    if limits.sources or limits.timed:
+    if limits.timed:
         return UserError(
-            "Nothing readable in the gallery is within the limits. Give --source a file, a folder "
-            "or a pattern that it holds. Still images have no time, so --start and --end omit them."
+            "Nothing readable in the gallery is within the limits. Give a time that a video "
+            "reaches. Still images have no time, so --start and --end leave them out."
         )
     return UserError("No image in the gallery can be read, and no video. Give other files.")
 

@@ -45,7 +45,14 @@ class Inferencer(ABC):
         if top_k < 1:
             raise UserError(f"top_k is {top_k}. Ask for 1 hit or more.")
         limits, found = Limits.of(sources, start, end), find_gallery(gallery)
-        pictures = [self._picture(one, folder) for one in as_queries(query, box, at)]
+        queries, pictures = as_queries(query, box, at), []
+        for number, one in enumerate(queries, start=1):
+            try:
+                pictures.append(self._picture(one, folder))
+            except UserError as error:
+                if len(queries) == 1:
+                    raise
+                raise UserError(f"Query {number} of {len(queries)}: {error}") from error
         findings = self._find(pictures, found, limits, top_k)
         if folder is not None:
             write_results(folder, pictures, findings)

@@ -1,19 +1,30 @@
 """The files that a search leaves in its folder."""
 
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from mmps.errors import UserError
 from mmps.files import PathLike, writable_folder
 
 HITS_FILE, HITS_TABLE, HITS_PICTURE = "hits.json", "hits.csv", "hits.png"
 REPORT_FILE, CHOICES_PICTURE = "report.html", "choices.png"
 _RESULTS = (HITS_FILE, HITS_TABLE, HITS_PICTURE, REPORT_FILE)
-_PREVIOUS = "previous"
+_PREVIOUS = ".mmps-previous"
+# These two names are common enough to be the user's own. Ours have this near their start.
+_MARKS = {HITS_TABLE: b'"rank","source","frame"', REPORT_FILE: b"<title>Person search</title>"}
 
 
 def start_results(folder: PathLike) -> Path:
     """Move the last search's results aside, so that they never pass for this one's if it fails."""
     folder = writable_folder(folder)
+    for name, mark in _MARKS.items():
+        with suppress(FileNotFoundError), (folder / name).open("rb") as file:
+            if mark not in file.read(1024):
+                raise UserError(
+                    f"{folder / name} is not from a search, and would be replaced. "
+                    "Move it, or choose another folder."
+                )
     for name in _RESULTS if (folder / HITS_FILE).exists() else ():
         if (folder / name).exists():
             (folder / name).replace(writable_folder(folder / _PREVIOUS) / name)
@@ -21,7 +32,5 @@ def start_results(folder: PathLike) -> Path:
 
 
 def forget_previous(folder: Path) -> None:
-    for name in _RESULTS:
-        (folder / _PREVIOUS / name).unlink(missing_ok=True)
-    with suppress(OSError):  # it is absent, or holds files that are not ours
-        (folder / _PREVIOUS).rmdir()
+    shutil.rmtree(folder / _PREVIOUS, ignore_errors=True)
+    (folder / CHOICES_PICTURE).unlink(missing_ok=True)

@@ -18,7 +18,7 @@ class CropScorer(Protocol):
 
 @dataclass(frozen=True)
 class Rescorer:
-    """Reorders a search's smallest hits. Their ``match`` stays the first model's.
+    """Reorders a search's smallest hits. The first model's matches stay ahead of the rest.
 
     Attributes:
         model: Such as a ``salr.search.SALRInferencer``.
@@ -46,15 +46,17 @@ class Rescorer:
                 crops[rank] = cut_out(frame, hit.box)
         scores = np.array([hit.score for hit in hits])
         if len(crops) > 1:
-            probes, small = [cut_out(*picture) for picture in pictures], list(crops)
+            probes, small = [cut_out(*picture) for picture in pictures], np.array(list(crops))
             second = self.model.likeness(probes, list(crops.values()))
-            scores[small] = self.blend(scores[small], second)
+            matches = np.array([bool(hits[rank].match) for rank in small])
+            for side in (matches, ~matches):  # so that no score crosses the threshold
+                if side.any():
+                    scores[small[side]] = self.blend(scores[small[side]], second[side])
         order = np.argsort(-scores, kind="stable")[:top_k].tolist()
         return replace(
             findings,
             hits=[replace(hits[rank], score=float(scores[rank])) for rank in order],
             footage=[findings.footage[rank] for rank in order],
-            threshold=None if len(crops) > 1 else findings.threshold,
         )
 
     def blend(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:

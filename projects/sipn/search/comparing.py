@@ -2,7 +2,9 @@
 
 import heapq
 import os
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -16,16 +18,21 @@ from sipn.search.index import Index, Ranking
 from sipn.search.index_file import check_model, damaged, reading, temporary
 from sipn.search.indexing import DEFAULT_FPS, fill
 from sipn.search.runtime import Runtime
-from sipn.search.sources import Source
+from sipn.search.sources import Source, describe_source
 
 
 def compare(
     network: Runtime, query: np.ndarray, gallery: Gallery, limits: Limits, top_k: int
 ) -> Findings:
-    """Return the best sightings. Footage that the gallery holds twice is searched once."""
-    indexes = [_opened(network, index, query) for index in gallery.indexes]
-    images, videos = _not_indexed(gallery, indexes, limits)
-    if videos:
+    """Return the best sightings. What one index holds is not searched again elsewhere."""
+    indexes = [_opened(network, index, query, limits) for index in gallery.indexes]
+    if limits.sources:
+        stored = [source.path for index in indexes for source in (*index.sources, *index.changed)]
+        limits.check_names([*stored, *gallery.images, *map(str, gallery.videos)])
+    images, rates = _loose(gallery, indexes, limits)
+    copies = _copies([*images, *rates], indexes, limits)
+    images = {name: image for name, image in images.items() if name not in copies}
+    if videos := [Job(path, fps) for path, fps in rates.items() if path not in copies]:
         with temporary(network.fingerprint, network.dimensions) as file:
             fill(file, network, videos, limits)
             indexes.append(Index(file, query=query))
@@ -47,11 +54,19 @@ def compare(
             raise UserError(f"The index {os.fspath(gallery.indexes[0])} holds no source. Add one.")
         raise nothing_to_search(limits)
 
-    hits, threshold = [hit for hit, _ in tally.best], None
+    at_hand = {digest: absolute(name) for name, digest in copies.items()}
+    hits, footage, threshold = [], [], None
+    for hit, origin in tally.best:
+        seen = _footage(origin, at_hand)
+        if isinstance(origin, Source) and seen not in (None, origin.path):  # it has moved
+            hit = replace(hit, source=at_hand[origin.digest])
+            if origin.path in lengths:
+                lengths[at_hand[origin.digest]] = lengths.pop(origin.path)
+        hits.append(hit)
+        footage.append(seen)
     if network.calibration is not None:
         threshold = network.calibration.threshold(tally.looks, np.concatenate(tally.scores))
         hits = [replace(hit, match=hit.score > threshold) for hit in hits]
-    footage = [_footage(origin) for _, origin in tally.best]
     return Findings(hits, tally.boxes, footage, lengths, threshold)
 
 
@@ -71,7 +86,7 @@ class _Tally:
         self.looks += more.looks
 
 
-def _opened(network: Runtime, index: PathLike, query: np.ndarray) -> Index:
+def _opened(network: Runtime, index: PathLike, query: np.ndarray, limits: Limits) -> Index:
     if isinstance(index, Index):
         check_model(os.fspath(index), index.model, network.fingerprint)
         return index
@@ -79,28 +94,40 @@ def _opened(network: Runtime, index: PathLike, query: np.ndarray) -> Index:
         check_model(index, file.model, network.fingerprint)
         if file.dimensions != len(query):
             raise damaged(file.name)
-        return Index(file, absolute(index), query)
+        opened = Index(file, absolute(index), query)
+    opened.check_sources(limits)
+    return opened
 
 
-def _not_indexed(
+def _loose(
     gallery: Gallery, indexes: list[Index], limits: Limits
-) -> tuple[dict[SourceName, ImageLike], list[Job]]:
-    """Return the images and videos that have to be read: those in no index, or changed since."""
+) -> tuple[dict[SourceName, ImageLike], dict[str, float]]:
+    """Return the images, and the videos' rates, that are given as files or have changed."""
     images = gallery.images_within(limits)
     rates = {absolute(path): DEFAULT_FPS for path in gallery.videos if limits.admits(str(path))}
+    given = {absolute(name) for name in images if isinstance(name, str)}
     for source in (s for index in indexes for s in index.changed if limits.admits(s.path)):
         if source.fps:
             rates[source.path] = source.fps
-        elif not limits.timed:
+        elif not (limits.timed or source.path in given):
             images[source.path] = source.path
-    if not (images or rates):
-        return {}, []
-    stored = {s.path for index in indexes for s in index.sources if s.complete and s.is_local}
-    names = {name if isinstance(name, int) else absolute(name): name for name in images}
-    return (
-        {name: images[name] for path, name in names.items() if path not in stored},
-        [Job(path, fps) for path, fps in rates.items() if path not in stored],
-    )
+    return images, rates
+
+
+def _copies(names: list[SourceName], indexes: list[Index], limits: Limits) -> dict[str, str]:
+    """Map the files whose content an index holds already to their digests."""
+    if not (names and indexes):
+        return {}
+    stored = [source for index in indexes for source in index.within(limits) if source.complete]
+    by_path, copies = {source.path: source for source in stored}, {}
+    sizes, digests = {source.size for source in stored}, {source.digest for source in stored}
+    for name in (name for name in names if isinstance(name, str)):
+        with suppress(OSError, UserError):  # it is named when it is read
+            if (same := by_path.get(absolute(name))) and same.is_intact():
+                copies[name] = same.digest
+            elif Path(name).stat().st_size in sizes:
+                copies[name] = describe_source(name, None).digest
+    return {name: digest for name, digest in copies.items() if digest in digests}
 
 
 def _each_once(indexes: list[Index], limits: Limits) -> list[list[Source]]:
@@ -119,7 +146,7 @@ def _each_once(indexes: list[Index], limits: Limits) -> list[list[Source]]:
     ]
 
 
-def _footage(origin: Source | ImageLike) -> ImageLike | None:
+def _footage(origin: Source | ImageLike, at_hand: dict[str, str]) -> ImageLike | None:
     if isinstance(origin, Source):
-        return origin.path if origin.is_intact() else None
+        return origin.path if origin.is_intact() else at_hand.get(origin.digest)
     return origin

@@ -66,7 +66,8 @@ class Index:
         looks = _numbered(self._sighting, self._people["time"].clip(0, 2**31 - 1))
         self._is_look = np.zeros(count, bool)
         self._is_look[np.unique(looks, return_index=True)[1]] = True
-        self._check_sources()
+        self.sources = stored
+        self.changed: list[Source] = []
 
     def __len__(self) -> int:
         """Return how many boxes it holds."""
@@ -82,7 +83,8 @@ class Index:
         return [
             source
             for source in self.sources
-            if (source.is_video or not limits.timed) and limits.admits(source.path)
+            if (not limits.timed or (source.is_video and (source.time or 0) >= limits.start))
+            and limits.admits(source.path)
         ]
 
     def rank(self, query: np.ndarray, top_k: int, sources: list[Source], limits: Limits) -> Ranking:
@@ -120,11 +122,18 @@ class Index:
             hit = replace(hit, frame=frame, time=times[0], start=min(times), end=max(times))
         return hit, source
 
-    def _check_sources(self) -> None:
-        self.sources: list[Source] = []
-        self.changed: list[Source] = []
-        notes = []
+    def check_sources(self, limits: Limits) -> None:
+        """Find the admitted files that have changed. It may read them, so close the index first."""
+        self.sources, self.changed, notes = [], [], []
+        if any(s.is_video and limits.admits(s.path) and s.needs_reading() for s in self._stored):
+            logger.warning(
+                "Some videos have new file times, and are read to see if they have changed. "
+                f"`mmps index` notes the times in {self._name}, which ends this wait."
+            )
         for source in self._stored:
+            if not limits.admits(source.path):
+                self.sources.append(source)
+                continue
             differs = source.is_intact() is False
             (self.changed if differs and source.is_local else self.sources).append(source)
             if differs and source.is_local:
@@ -137,14 +146,16 @@ class Index:
                 notes.append(f"{source.path} is indexed up to {clock(source.time or 0)} only.")
         if notes:
             more = [f"{len(notes) - _NAMED} more files are out of date."] * (len(notes) > _NAMED)
-            advice = f"`mmps index` brings {self._name} up to date with this machine's files."
+            advice = f"`mmps index` makes {self._name} follow the files as they are here."
             logger.warning("\n".join(map(printable, [*notes[:_NAMED], *more, advice])))
 
 
 def open_index(path: PathLike) -> Index:
     """Read an index into memory. Give the result as a search's gallery, or as a part of it."""
     with reading(path) as file:
-        return Index(file, absolute(path))
+        index = Index(file, absolute(path))
+    index.check_sources(Limits())
+    return index
 
 
 def _numbered(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -121,11 +121,14 @@ class IndexFile:
     def save(self, source: Source) -> Source:
         """Add or update a source's own row, and return it with its id."""
         places = ", ".join(["CAST(? AS TEXT)"] + ["?"] * (len(source) - 1))
+        # Not REPLACE, which would empty the columns of a later version.
+        changes = ", ".join(f"{name} = excluded.{name}" for name in Source._fields)
         cursor = self._connection.execute(
-            f"REPLACE INTO sources ({', '.join(Source._fields)}) VALUES ({places})",
+            f"INSERT INTO sources ({', '.join(Source._fields)}) VALUES ({places}) "
+            f"ON CONFLICT (id) DO UPDATE SET {changes}",
             (os.fsencode(source.path), *source[1:]),
         )
-        return source._replace(id=cursor.lastrowid)
+        return source._replace(id=cursor.lastrowid if source.id is None else source.id)
 
     def add(self, source: Source, people: Detections, sightings: np.ndarray) -> None:
         """Add the people of the frame that ``source`` has reached."""

@@ -61,15 +61,19 @@ def index_sources(
         summary = fill(file, network, jobs, Limits())
         summary.unchanged = len(paths) - len(jobs)
         if summary.skipped == len(paths):
-            if is_new:
+            file.commit()
+            if is_new and not summary.frames:
                 Path(out).unlink()
-            raise UserError("None of the sources can be read. Give other videos or images.")
+            raise UserError("None of the sources can be read whole. Try again, or give others.")
     return summary
 
 
 def drop_sources(index: PathLike, sources: PathLike | Iterable[PathLike]) -> list[str]:
     """Erase files, or all that were in folders, from an index. Returns their paths."""
-    places = [absolute(source) for source in as_list(sources)]
+    names = as_list(sources)
+    if "" in names:  # which would mean the whole current folder
+        raise UserError("A path to drop is empty, so nothing was dropped. Give a file or a folder.")
+    places = [absolute(name) for name in names]
     with writing(index) as file:
         dropped = [source for source in file.sources() if is_within(source.path, places)]
         for place in places:

@@ -5,6 +5,7 @@ import hashlib
 import os
 import socket
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,13 @@ class Source(NamedTuple):
     def seen_here(self) -> "Source":
         """Note an intact file's present host and time, to save reading it again."""
         return self._replace(host=socket.gethostname(), modified=Path(self.path).stat().st_mtime_ns)
+
+    def needs_reading(self) -> bool:
+        """Say whether only the file's content can tell if it is intact."""
+        with suppress(OSError, ValueError):
+            found = Path(self.path).stat()
+            return found.st_size == self.size and found.st_mtime_ns != self.modified
+        return False
 
     def is_intact(self) -> bool | None:
         """Say whether the file at ``path`` is the one that was indexed. None: there is none."""

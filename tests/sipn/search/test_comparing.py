@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -90,14 +91,55 @@ def test_a_search_is_limited_by_source_and_time(search, find, walks, tmp_path, i
     gallery = tmp_path
     if indexed:
         search.index(tmp_path, gallery := tmp_path / "i.db")
-    for name in ("a[1].mp4", "*.mp4", "gate/a*", video, video.parent):
+    for name in (
+        "a[1].mp4",
+        "*.mp4",
+        "gate/a*",
+        "gate",
+        tmp_path / "*" / "*.mp4",
+        video,
+        video.parent,
+    ):
         assert {hit.source for hit in find(0, gallery, sources=name, end=0.5)} == {str(video)}
     assert {hit.source for hit in find(0, gallery, sources=["b.jpg"])} == {str(tmp_path / "b.jpg")}
     hits = find(0, gallery, start=2.4, end="0:03")
     assert len(hits) >= 3
     assert all(2.4 <= hit.time <= 3 for hit in hits)
-    with pytest.raises(UserError, match="within the limits"):
-        find(0, gallery, sources="c.mp4")
+    assert {hit.source for hit in find(0, gallery, start=0, top_k=99)} == {str(video)}
+    for limits, message in [
+        ({"sources": ["b.jpg", "c.mp4"]}, "nothing called c.mp4"),
+        ({"sources": tmp_path.name[:4] + "*"}, "nothing called"),
+        ({"sources": []}, "is empty"),
+        ({"start": 500}, "within the limits"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            find(0, gallery, **limits)
+
+
+def test_moved_footage_beside_its_index_is_not_searched_again_but_is_shown(
+    search, find, walks, tmp_path, caplog
+):
+    (old := tmp_path / "old").mkdir()
+    write_image(old / "a.png", walks.frame(0))
+    os.utime(walks.write(old / "a.mp4", walks.times[:10]), (0, 0))
+    search.index(old, index := tmp_path / "i.db")
+    os.utime(old / "a.mp4")
+    find(0, index, sources="a.png")
+    assert not caplog.text
+    expected = find(0, index)
+    assert "new file times" in caplog.text
+    new = old.rename(tmp_path / "new")
+    hits = find(0, [index, new], out_dir=tmp_path)
+    assert hits == [replace(h, source=h.source.replace("/old/", "/new/")) for h in expected]
+    assert "No picture" not in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["report.html", "hits.csv"])
+def test_a_users_own_file_is_not_replaced(find, index, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(UserError, match="not from a search"):
+        find(0, index, out_dir=tmp_path)
+    assert (tmp_path / name).read_text() == "mine"
 
 
 def test_an_index_of_other_weights_is_refused_but_a_checkpoint_of_the_same_is_not(
@@ -162,7 +204,7 @@ def test_a_failed_search_leaves_no_results_that_pass_for_its_own(find, index, tm
     written = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(UserError):
         find(0, tmp_path / "missing.db", out_dir=tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["previous"]
-    assert {path.name: path.read_bytes() for path in tmp_path.glob("previous/*")} == written
+    assert [path.name for path in tmp_path.iterdir()] == [".mmps-previous"]
+    assert {path.name: path.read_bytes() for path in tmp_path.glob(".mmps-previous/*")} == written
     find(0, index, out_dir=tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == written.keys()

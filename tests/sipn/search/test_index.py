@@ -18,10 +18,10 @@ from sipn.search.sources import Source
 def test_ranking_agrees_with_a_literal_search(seed):
     rng = np.random.default_rng(seed)
     query, sightings = rng.normal(size=8).astype(np.float32), {}
-    limits = Limits(("0.mp4", "2.mp4")[: rng.integers(3)], *np.sort(rng.uniform(0, 9, 2)))
+    limits = Limits(("0.mp4", "2.mp4")[: rng.integers(3)], *np.sort(rng.uniform(0, 9, 2)), True)
     with temporary("model", 8) as file:
         for name in ("/0.mp4", "/1.mp4", "/2.mp4"):
-            source = file.save(Source(name, "elsewhere", 0, 0, name, 4, complete=True))
+            source = file.save(Source(name, "elsewhere", 0, 0, name, 4, 40, 10, complete=True))
             for frame in range(rng.integers(40)):
                 present = rng.permutation(6)[: rng.integers(4)]
                 embeddings = rng.normal(size=(len(present), 8)).astype(np.float16)
@@ -85,9 +85,13 @@ def test_a_bad_index_is_named_and_nothing_in_it_runs(
     assert not (index_copy.parent / "ran").exists()
 
 
-def test_tables_and_columns_of_a_later_version_are_ignored(find, index, index_copy):
+def test_tables_and_columns_of_a_later_version_are_kept(search, find, video, index, index_copy):
     with closing(sqlite3.connect(index_copy)) as connection:
         connection.executescript("CREATE TABLE more (a); ALTER TABLE sources ADD COLUMN camera")
+        connection.executescript("UPDATE sources SET camera = 'gate', modified = 0")
+        search.index(video, index_copy)
+        stored = connection.execute("SELECT camera, modified > 0 FROM sources").fetchall()
+    assert stored == [("gate", 1)]
     assert [hit.box for hit in find(0, index_copy)] == [hit.box for hit in find(0, index)]
 
 

@@ -1,3 +1,5 @@
+import errno
+import itertools
 import os
 import resource
 import shutil
@@ -12,6 +14,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+import mmps.video
 from mmps.errors import UserError
 from mmps.images import write_image
 from sipn.evaluation.predictions import Detections
@@ -75,8 +78,9 @@ def test_a_changed_file_or_rate_is_indexed_again(search, walks, clip, tmp_path):
 
 def test_dropping_a_source_erases_it_from_the_file(search, clip, index, index_copy):
     search.index(clip, index_copy)
-    with pytest.raises(UserError, match="nothing was dropped"):
-        drop_sources(index_copy, [clip, "other.mp4"])
+    for wrong in ("other.mp4", ""):
+        with pytest.raises(UserError, match="nothing was dropped"):
+            drop_sources(index_copy, [clip, wrong])
     embeddings = rows(index_copy, "SELECT embedding FROM people WHERE source = 2")
     assert embeddings[-1][0] in index_copy.read_bytes()
     assert drop_sources(index_copy, clip.parent) == [str(clip)]
@@ -189,6 +193,31 @@ def test_a_full_disk_is_an_error_and_the_next_run_continues(search, find, video,
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     search.index(video, small)
     assert [hit.box for hit in find(0, small)] == [hit.box for hit in find(0, index)]
+
+
+def test_a_read_error_leaves_a_video_for_the_next_run(search, video, index, tmp_path, monkeypatch):
+    class Failing:
+        def __init__(self, container):
+            self.format, self.name, self.streams = (
+                container.format,
+                container.name,
+                container.streams,
+            )
+            self._container = container
+
+        def demux(self, stream):
+            yield from itertools.islice(self._container.demux(stream), 40)
+            raise OSError(errno.EIO, "Input/output error")
+
+    packets = mmps.video._packets
+    with monkeypatch.context() as patch:
+        patch.setattr(mmps.video, "_packets", lambda file, stream: packets(Failing(file), stream))
+        with pytest.raises(UserError, match="None of the sources"):
+            search.index(video, tmp_path / "i.db")
+    assert rows(tmp_path / "i.db", "SELECT complete, time > 1 FROM sources") == [(0, 1)]
+    search.index(video, tmp_path / "i.db")
+    query = "SELECT frame, sighting FROM people"
+    assert rows(tmp_path / "i.db", query) == rows(index, query)
 
 
 def test_a_kill_inside_a_transaction_is_rolled_back(find, index, index_copy):
