@@ -24,6 +24,8 @@ def check_layout(root: Path, name: str, layout: dict[str, str], fix: str, images
         if nearby
         else f"{fix}, or pass its folder as --data-root."
     )
+    if (root / "train.json").exists() and "train.json" not in layout:
+        advice = "It is a converted dataset, which the sipn_custom configs read."
     width = max(map(len, layout)) + 2
     entries = "".join(f"  {entry:<{width}}{content}\n" for entry, content in layout.items())
     raise UserError(f"{name} is expected in {root}, with\n{entries}{found}\n{advice}")
