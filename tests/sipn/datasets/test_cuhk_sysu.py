@@ -68,7 +68,7 @@ def test_a_protocol_that_is_not_published_is_refused(annotations, gallery, messa
 
 
 @pytest.mark.parametrize(
-    ("name", "variable"), [("Images", "Img"), ("test/train_test/TestG50", "TestG50")]
+    ("name", "variable"), [("Images", "Img"), ("test/train_test/TestG100", "TestG100")]
 )
 def test_a_file_of_another_shape_is_named(annotations, name, variable):
     savemat(annotations / f"annotation/{name}.mat", {variable: np.eye(3)})

@@ -118,7 +118,7 @@ def test_resume_refuses_other_people_and_bare_weights(trained, tiny, tmp_path, p
 
 def test_load_from_weights_that_do_not_fit_is_an_error(tiny, tmp_path):
     torch.save({"other.weight": torch.ones(1)}, tmp_path / "w.pth")
-    with pytest.raises(UserError, match="does not fit this config's model"):
+    with pytest.raises(UserError, match="does not fit the config's FasterRCNN"):
         run(tiny, tmp_path, f"load_from={tmp_path / 'w.pth'}")
 
 
