@@ -31,9 +31,7 @@ def baseline():
     detector.roi_head.bbox_head.num_classes = 1
     detector.train_cfg.rcnn.sampler.num = 128
     detector.test_cfg.rpn.max_per_img = 300
-    model = MODELS.build(detector)
-    model.init_weights()
-    return model
+    return MODELS.build(detector)
 
 
 def ours(cfg, path, dataset):

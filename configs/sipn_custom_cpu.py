@@ -19,4 +19,4 @@ val_cfg = dict(type="ValLoop")
 
 # People from 30 to 350 pixels tall.
 model = dict(detector=dict(rpn_head=dict(anchor_generator=dict(scales=[2.7, 4.2, 6.5, 11]))))
-train_cfg = dict(_delete_=True, type="SizedTrainLoop", frames=3000, epoch_range=(1, 16))
+train_cfg = dict(_delete_=True, type="SizedTrainLoop", frames=3000, epoch_range=(1, 8))

@@ -32,4 +32,5 @@ class SizedTrainLoop(EpochBasedTrainLoop):
             fewest, most = epoch_range
             max_epochs = min(max(frames // max(len(self.dataloader.dataset), 1), fewest), most)
         self._max_epochs, self._max_iters = max_epochs, max_epochs * len(self.dataloader)
-        self.val_interval = val_interval or max(max_epochs // _VALIDATIONS, 1)
+        # The loop reads its interval from here before each epoch.
+        self.dynamic_intervals[0] = val_interval or max(max_epochs // _VALIDATIONS, 1)

@@ -119,6 +119,7 @@ def _search(
                 contest = covers.contest(query, in_context(similarity, searched, *place))
             contest = contest or covers.contest(query, similarity)
             hits, ranked = (scores[searched.take(scenes)] for scores, scenes in contest)
+            ranked.sort()
             sightings = np.count_nonzero(searched.take(trials.scenes_with_person(query)))
             result.ap[query] = average_precision(hits, ranked) * len(hits) / sightings
             result.cmc[query] = cumulative_match(hits, ranked, CMC_DEPTH)
@@ -141,16 +142,15 @@ class _Covers:
         self._gallery = gallery
 
     def contest(self, query: int, similarity: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return the scores and scenes of the hits, and of all that no hit beats, ascending."""
+        """Return the scores and scenes of the hits, and of all that reach the lowest."""
         first, last = self._of_query[query]
         starts = self._starts[first : last + 1]
         covering = similarity.take(self._detections[starts[0] : starts[-1]])
         hits = np.maximum.reduceat(covering, starts[:-1] - starts[0])
         # What ranks below every hit changes no figure, and is most of the gallery.
         rivals = np.flatnonzero(similarity >= hits.min(initial=np.inf))
-        rivals = rivals[similarity.take(rivals).argsort()]
-        ranked = similarity.take(rivals), self._gallery.scene.take(rivals)
-        return [(hits, self._scenes[first:last]), ranked]
+        others = similarity.take(rivals), self._gallery.scene.take(rivals)
+        return [(hits, self._scenes[first:last]), others]
 
 
 def _similarities(

@@ -14,3 +14,5 @@ class NoRunner:
 def test_the_epochs_follow_the_datasets_size_unless_they_are_given(size, given, epochs):
     loop = SizedTrainLoop(NoRunner(), DataLoader(range(size), 4), 3000, (1, 16), given)
     assert (loop.max_epochs, loop.max_iters) == (epochs, epochs * size // 4)
+    loop._decide_current_val_interval()
+    assert loop.val_interval == max(epochs // 4, 1)
