@@ -100,6 +100,12 @@ class PersonSearch(BaseDetector):
                 to_original_pixels(sample)
         return samples
 
+    def embed(self, batch_inputs: Tensor, boxes: list[Tensor]) -> list[Tensor]:
+        """Embed each image's boxes, which are in input pixels, without detecting anybody."""
+        with self._captured_features() as feats:
+            self.detector.extract_feat(batch_inputs)
+        return self.reid_head(feats, boxes)
+
     def _check_strides(self, feats: Sequence[Tensor], images: Tensor) -> None:
         """With a wrong stride, the head would learn from some other place than the box."""
         side, cells = max(images.shape[2:]), [max(level.shape[2:]) for level in feats]

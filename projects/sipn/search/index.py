@@ -1,7 +1,9 @@
 """An index in memory, and exact search in it."""
 
 import logging
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from mmps.search.times import clock
 from sipn.search.index_file import PERSON, IndexFile, boxes_of, damaged, reading
 from sipn.search.sources import Source
 
+_ROWS_IN_A_BLOCK = 65_536
 _NAMED = 5  # sources that get a warning of their own
 
 logger = logging.getLogger(__name__)
@@ -89,7 +92,7 @@ class Index:
 
     def rank(self, query: np.ndarray, top_k: int, sources: list[Source], limits: Limits) -> Ranking:
         """Score each sighting in ``sources`` by its best frame within the limits' times."""
-        scores = self._vectors @ query if self._vectors.ndim == 2 else self._vectors
+        scores = _products(self._vectors, query) if self._vectors.ndim == 2 else self._vectors
         admitted = np.ones(len(self), bool)
         if len(sources) < len(self._stored):
             admitted = np.isin(self._people["source"], np.array([s.id for s in sources]))
@@ -156,6 +159,16 @@ def open_index(path: PathLike) -> Index:
         index = Index(file, absolute(path))
     index.check_sources(Limits())
     return index
+
+
+def _products(vectors: np.ndarray, query: np.ndarray) -> np.ndarray:
+    """Return ``vectors @ query``, without BLAS's own threads.
+
+    Those spin for a while after their work, which halved the speed of the next query's network.
+    """
+    blocks = np.array_split(vectors, len(vectors) // _ROWS_IN_A_BLOCK + 1)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return np.concatenate(list(pool.map(lambda rows: (rows[:, None] @ query)[:, 0], blocks)))
 
 
 def _numbered(first: np.ndarray, second: np.ndarray) -> np.ndarray:

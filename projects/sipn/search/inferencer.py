@@ -62,7 +62,7 @@ class PersonSearchInferencer(Inferencer):
         scene, corners = at_scene_scale(
             pixels, checked_box(box, pixels), network.frame_size, network.person_height
         )
-        return network(scene, corners[None])[1][0]
+        return network.embed(scene, corners[None])[0]
 
     def _only_person(self, image: np.ndarray, folder: Path | None) -> list[float]:
         height, width = image.shape[:2]

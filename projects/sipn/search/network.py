@@ -35,6 +35,9 @@ class Network(Runtime):
         # A checkpoint holds the OIM memory too, and is the same model all the same.
         self.fingerprint = fingerprint({k: v for k, v in stored.tensors.items() if k not in memory})
         self.batch_size = _CPU_BATCH if chosen.type == "cpu" else _GPU_BATCH
+        # Once glibc has freed a block this large, it reuses smaller ones instead of handing them
+        # back to the kernel. Faulting the maps in afresh took a third of a frame's time.
+        np.empty(31 * 2**20, np.uint8)
 
     def __call__(
         self, image: np.ndarray, query_boxes: np.ndarray | None = None
@@ -45,12 +48,24 @@ class Network(Runtime):
         return [people for people, _ in self._predict(images, _NO_BOXES)]
 
     @torch.no_grad()
+    def embed(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        if not hasattr(self.model, "embed"):  # in the single pass, a box's warp is a proposal's
+            return super().embed(image, boxes)
+        batch = self.model.data_preprocessor(self._packed([image], boxes))
+        (embeddings,) = self.model.embed(batch["inputs"], [batch["data_samples"][0].query_boxes])
+        return embeddings.cpu().numpy()
+
+    def _packed(self, images: Sequence[np.ndarray], query_boxes: np.ndarray) -> dict:
+        with DefaultScope.overwrite_default_scope("mmdet"):
+            packed = [self.pipeline({"img": image, "query_boxes": query_boxes}) for image in images]
+        return pseudo_collate(packed)
+
+    @torch.no_grad()
     def _predict(
         self, images: Sequence[np.ndarray], query_boxes: np.ndarray
     ) -> list[tuple[Detections, np.ndarray]]:
         with DefaultScope.overwrite_default_scope("mmdet"):
-            packed = [self.pipeline({"img": image, "query_boxes": query_boxes}) for image in images]
-            samples = self.model.test_step(pseudo_collate(packed))
+            samples = self.model.test_step(self._packed(images, query_boxes))
         return [
             (
                 as_detections(sample.pred_instances).confident(),

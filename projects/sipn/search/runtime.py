@@ -51,6 +51,10 @@ class Runtime(ABC):
         """Return the people in each of some images of one size."""
         return [self(image)[0] for image in images]
 
+    def embed(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """Return an embedding for each of ``boxes``."""
+        return self(image, boxes)[1]
+
     @cached_property
     def dimensions(self) -> int:
         """The length of an embedding."""
