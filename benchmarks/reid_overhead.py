@@ -10,12 +10,12 @@ import time
 
 import numpy as np
 import torch
-from examples import CONFIGS, DETECTORS, ROOT, start_at_random
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.logging import MMLogger
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import MODELS, init_default_scope
 
+from examples import CONFIGS, DETECTORS, ROOT, start_at_random
 from mmps.toolbox.config import read_config, set_everywhere
 
 MODELS_TIMED = {name: CONFIGS[name] for name in DETECTORS}
