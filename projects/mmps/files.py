@@ -26,6 +26,7 @@ def folder_contents(folder: Path) -> str:
 
 
 def content_digest(path: Path) -> bytes:
+    """Return a file's SHA-256. Indexes store this, so it must never change."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(2**20):

@@ -1,7 +1,6 @@
 """The files in an index, and whether they are still what was indexed."""
 
 import functools
-import hashlib
 import os
 import socket
 import stat
@@ -10,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmps.errors import UserError
-
-_CHUNK = 1 << 20
+from mmps.files import content_digest
 
 
 class Source(NamedTuple):
@@ -76,8 +74,4 @@ def _digest(path: str, found: os.stat_result) -> str:
 
 @functools.lru_cache(256)  # each hit asks after its file, which may take minutes to read
 def _digest_of_version(path: str, *version: int) -> str:
-    digest = hashlib.sha256()
-    with Path(path).open("rb") as file:
-        while chunk := file.read(_CHUNK):
-            digest.update(chunk)
-    return digest.hexdigest()
+    return content_digest(Path(path)).hex()
