@@ -27,10 +27,13 @@ def crop_model(tiny, tmp_path_factory):
 @pytest.fixture(scope="module")
 def video(drawn):
     """Someone stands, leaves and returns. Then a stranger stands in just the same place."""
-    first = read_image(drawn / "query.jpg")
+    scene = read_image(drawn / "query.jpg")
     x1, y1, x2, y2 = np.loadtxt(drawn / "query_box.txt").astype(int)
-    stranger, empty = first.copy(), np.full_like(first, 128)
-    stranger[y1:y2, x1:x2] = np.roll(first[y1:y2, x1:x2], 1, axis=2)
+    # Without the scenery, which a model of so little training may take for somebody.
+    empty = np.full_like(scene, np.median(scene[y1:y2, [x1, x2]], axis=(0, 1)))
+    first, stranger = empty.copy(), empty.copy()
+    first[y1:y2, x1:x2] = scene[y1:y2, x1:x2]
+    stranger[y1:y2, x1:x2] = np.roll(scene[y1:y2, x1:x2], 1, axis=2)
     return [empty, first, first, first, empty, first, first, empty, stranger]
 
 
