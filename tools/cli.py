@@ -18,6 +18,7 @@ VERBS = {
     "check": "describe a dataset, and look for faults in it",
     "index": "find and store everyone in videos and images",
     "search": "find a person in images, videos and indexes",
+    "label": "turn an index into a model-labelled dataset",
     "export": "write a model as ONNX",
     "doctor": "describe the installed stack, and how to mend it",
     "draw": "draw a dataset of scenes from a seed",
@@ -37,6 +38,14 @@ def run(verb: Callable[[list[str]], None], argv: list[str]) -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+
+
+def add_adapt(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--adapt",
+        action=argparse.BooleanOptionalAction,
+        help="adapt to the footage, with no labels (default: only the starter does)",
+    )
 
 
 def main() -> None:

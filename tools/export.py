@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mmps.errors import UserError
 from mmps_tools.cli import run
+from sipn.starter.names import is_starter
 
 
 def main(argv: list[str]) -> None:
@@ -18,6 +19,8 @@ def main(argv: list[str]) -> None:
     from mmps.files import atomic_path, writable_folder
     from sipn.search.runtime import is_exported, need_onnx
 
+    if is_starter(args.model):
+        raise UserError("Give a model file or a checkpoint. The starter runs in torch only.")
     out = args.out or args.model.with_suffix(".onnx")
     if not is_exported(out) or out.is_dir():
         raise UserError(f"--out is {out}. Give the name of a file that ends in .onnx.")

@@ -9,13 +9,13 @@ import sys
 from pathlib import Path
 
 from mmps.errors import UserError
-from mmps_tools.cli import run
+from mmps_tools.cli import add_adapt, run
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("model", type=Path, nargs="?", help="a model file, a checkpoint or an exported .onnx file")
+    add("model", type=Path, nargs="?", help="starter, a model file, a checkpoint or an .onnx file")
     add("sources", type=Path, nargs="*", metavar="SOURCE", help="videos, images and folders")
     add("--out", type=Path, required=True, metavar="INDEX", help="one file, such as footage.db")
     add("--fps", type=float, help="frames to take from each second of video (default: 4)")
@@ -23,9 +23,14 @@ def main(argv: list[str]) -> None:
     add("--device", help="such as cpu or cuda:1 (default: CUDA where there is one)")
     add("--drop", nargs="+", metavar="PATH", help="erase these files or folders from the index")
     add("--list", action="store_true", help="show what the index holds")
+    add_adapt(parser)
     args = parser.parse_intermixed_args(argv)
     if not (args.sources or args.drop or args.list):
         parser.error("give a MODEL and a SOURCE, or --drop, or --list")
+    if args.adapt is not None and not args.sources:
+        parser.error(
+            "--adapt and --no-adapt need the MODEL and a SOURCE, which may be indexed already"
+        )
     if args.sources and args.drop:
         raise UserError("Add sources in one run, and --drop in another.")
 
@@ -34,7 +39,7 @@ def main(argv: list[str]) -> None:
     if args.drop:
         print(f"Dropped {_count(len(drop_sources(args.out, args.drop)), 'file')}.")
     if args.sources:
-        search = PersonSearchInferencer(args.model, args.device, args.runtime)
+        search = PersonSearchInferencer(args.model, args.device, args.runtime, adapt=args.adapt)
         try:
             done = search.index(args.sources, args.out, args.fps)
         except KeyboardInterrupt:
@@ -45,6 +50,7 @@ def main(argv: list[str]) -> None:
             f"in {_count(done.frames, 'frame')}."
             + f" {done.unchanged:,} needed no work." * bool(done.unchanged)
             + f" {done.skipped:,} could not be read." * bool(done.skipped)
+            + " The index is adapted to its footage." * done.adapted
         )
     if args.list:
         _list(args.out)

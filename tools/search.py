@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mmps.errors import UserError
-from mmps_tools.cli import run
+from mmps_tools.cli import add_adapt, run
+from sipn.starter.names import is_starter
 
 INFERENCERS = {"sipn": "sipn.search:PersonSearchInferencer", "salr": "salr.search:SALRInferencer"}
 _PRINTED = 10
@@ -40,7 +41,7 @@ def main(argv: list[str]) -> None:
 def _arguments(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("model", type=Path, help="a model file, a checkpoint or an exported .onnx file")
+    add("model", type=Path, help="starter, a model file, a checkpoint or an .onnx file")
     add(
         "queries",
         type=Path,
@@ -75,6 +76,7 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
     add("--rescore", type=Path, metavar="SALR_MODEL", help="reorder tiny hits with this model")
     add("--rescore-height", type=float, default=64, help="the tallest box that is (default: 64)")
     add("--device", help="such as cpu or cuda:1 (default: CUDA where there is one)")
+    add_adapt(parser)
     return parser.parse_intermixed_args(argv)
 
 
@@ -95,13 +97,16 @@ def _inferencer(args: argparse.Namespace) -> Any:
     from mmps.search.rescoring import Rescorer
     from sipn.search.runtime import is_exported
 
-    method, options = "sipn", {}
-    if not is_exported(args.model):
+    method = "sipn"
+    options: dict[str, Any] = {} if args.adapt is None else {"adapt": args.adapt}
+    if not (is_exported(args.model) or is_starter(args.model)):
         from mmps.model_file import read_description  # an exported model needs no torch
 
         method = read_description(args.model, *(["sipn"] if args.rescore else INFERENCERS))[
             "method"
         ]
+    if options and method != "sipn":
+        raise UserError("A SALR model does not adapt. Leave out --adapt and --no-adapt.")
     if args.rescore:
         second = pkgutil.resolve_name(INFERENCERS["salr"])(args.rescore)
         options["rescorer"] = Rescorer(second, args.rescore_height)

@@ -8,16 +8,18 @@ from pathlib import Path
 
 from mmps.errors import UserError
 from mmps.files import writable_folder
-from mmps_tools.cli import run
+from mmps_tools.cli import add_adapt, run
 from mmps_tools.config_arguments import add_launcher, config_from, config_parser, runner_of
 from mmps_tools.protocol_arguments import add_protocol_arguments, apply_protocol_arguments
+from sipn.starter.names import is_starter
 
 
 def main(argv: list[str]) -> None:
     parser = config_parser(__doc__)
     add_launcher(parser)
     add = parser.add_argument
-    add("model", type=Path, help="a model file or a checkpoint")
+    add("model", type=Path, help="starter, a model file or a checkpoint")
+    add_adapt(parser)
     add("--out", type=Path, metavar="NPZ", help="save the predictions here")
     add("--show-dir", type=Path, help="save each test image here, with its boxes")
     add("--show", action="store_true", help="show each test image in a window")
@@ -35,9 +37,20 @@ def main(argv: list[str]) -> None:
         raise UserError("There is no test-time augmentation to turn on. Leave out --tta.")
     if args.out and args.out.suffix != ".npz":
         raise UserError(f"--out {args.out} must end in .npz, such as predictions.npz.")
-    cfg = config_from(args, args.model)
+    model = args.model
+    if is_starter(model):
+        from sipn.starter.assembly import starter_file
+
+        model = starter_file(model)
+        # The config's usual folder holds the figures of the model that it trained.
+        args.work_dir = args.work_dir or f"work_dirs/starter_{args.config.stem}"
+    cfg = config_from(args, model)
     apply_protocol_arguments(cfg, args)
-    cfg.load_from, cfg.resume = str(args.model), False
+    if is_starter(args.model) if args.adapt is None else args.adapt:
+        if "protocol" not in cfg.get("test_evaluator", {}):
+            raise UserError("Only a person-search config can adapt. Leave out --adapt.")
+        cfg.test_evaluator.adapt = True
+    cfg.load_from, cfg.resume = str(model), False
     if args.out:
         writable_folder(args.out.parent)
         cfg.test_evaluator.out_file = str(args.out)

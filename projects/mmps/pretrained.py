@@ -34,14 +34,21 @@ def _local_file(source: str) -> Path:
         return path / "model.safetensors"
     if path.exists() or path.suffix in (".safetensors", ".pth", ".pt", ".bin"):
         return path
+    return download(
+        source,
+        "Check the name and the network, or download that repository's model.safetensors and "
+        "pass --cfg-options pretrained=FILE.",
+    )
 
+
+def download(repository: str, remedy: str) -> Path:
+    """Return a repository's weights, which are fetched once. An error ends in ``remedy``."""
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(source, "model.safetensors"))
+        return Path(hf_hub_download(repository, "model.safetensors"))
     except Exception as error:  # the client's errors share no base class
         raise UserError(
-            f"Cannot fetch the pretrained weights {source} from Hugging Face "
-            f"({type(error).__name__}). Check the name and the network, or download that "
-            "repository's model.safetensors and pass --cfg-options pretrained=FILE."
+            f"Cannot fetch the pretrained weights {repository} from Hugging Face "
+            f"({type(error).__name__}). {remedy}"
         ) from error

@@ -13,7 +13,7 @@ from mmps.files import PathLike
 from mmps.search.gallery import Gallery, Limits, nothing_to_search, readable
 from mmps.search.hits import Findings, Hit
 from mmps.search.inferencer import Inferencer
-from mmps.search.query import Picture, cut_out
+from mmps.search.query import ImageLike, Picture, cut_out
 from salr.storage import load
 
 _CROPS_AT_ONCE = 64
@@ -42,7 +42,12 @@ class SALRInferencer(Inferencer):
         return [0, 0, image.shape[1], image.shape[0]]
 
     def _find(
-        self, pictures: list[Picture], gallery: Gallery, limits: Limits, top_k: int
+        self,
+        pictures: list[Picture],
+        origins: list[ImageLike],
+        gallery: Gallery,
+        limits: Limits,
+        top_k: int,
     ) -> Findings:
         if gallery.indexes or not gallery.images:
             raise UserError("SALR detects nobody, so it searches no video or index. Give crops.")

@@ -78,7 +78,7 @@ def verdict(hits: list[Hit]) -> str:
         return "Nobody was found in the gallery."
     if hits[0].match is None:
         return (
-            "This model has no calibration, so these hits are only a ranking by likeness. "
+            "These scores have no calibration, so the hits are only a ranking by likeness. "
             "The person may be in none of them."
         )
     if matches := sum(bool(hit.match) for hit in hits):

@@ -53,7 +53,7 @@ class Inferencer(ABC):
                 if len(queries) == 1:
                     raise
                 raise UserError(f"Query {number} of {len(queries)}: {error}") from error
-        findings = self._find(pictures, found, limits, top_k)
+        findings = self._find(pictures, [one.image for one in queries], found, limits, top_k)
         if folder is not None:
             write_results(folder, pictures, findings)
         return findings.hits
@@ -69,6 +69,11 @@ class Inferencer(ABC):
 
     @abstractmethod
     def _find(
-        self, pictures: list[Picture], gallery: Gallery, limits: Limits, top_k: int
+        self,
+        pictures: list[Picture],
+        origins: list[ImageLike],
+        gallery: Gallery,
+        limits: Limits,
+        top_k: int,
     ) -> Findings:
-        """Score everyone in the gallery by their mean likeness to the pictures."""
+        """Score everyone in the gallery by their mean likeness to the pictures from ``origins``."""

@@ -56,8 +56,8 @@ def adopt_stored_model(cfg: Config, path: PathLike) -> None:
         {key: description[key] for key in places if key in description}, str(path)
     )
     for key, value in stored.items():
-        if places[key][key] != value:
-            places[key][key] = value
+        differs, places[key][key] = places[key][key] != value, value
+        if differs and description.get("trained", True):
             logger.warning(
                 f"The config's {key} is not the one that {path} was trained with, which is used "
                 "instead. To change a setting of that, use --cfg-options."

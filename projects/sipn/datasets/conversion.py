@@ -135,7 +135,11 @@ def _check_target(out: Path, scenes: list[Scene], overwrite: bool) -> None:
 
 
 def _split(scenes: list[Scene], shares: Shares) -> dict[str, list[Scene]]:
-    rest, test = split_footage(scenes, shares.test, shares.seed, set())
+    unscored = [scene for scene in scenes if scene.model_labelled]
+    if not (scenes := [scene for scene in scenes if not scene.model_labelled]):
+        return dict(zip(SPLITS, (unscored, [], []), strict=True))
+    trained_on = set(frames_of_people(unscored))
+    rest, test = split_footage(scenes, shares.test, shares.seed, trained_on)
     if shares.test and not test:
         raise UserError(
             f"These {len(scenes)} frames of {len(frames_of_people(scenes))} people make no test "
@@ -143,5 +147,7 @@ def _split(scenes: list[Scene], shares: Shares) -> dict[str, list[Scene]]:
             "Add footage, raise --test, or pass --test 0 to train without figures."
         )
     share = shares.holdout * len(scenes) / len(rest)
-    train, holdout = split_footage(rest, share, shares.seed, set(frames_of_people(test)))
-    return dict(zip(SPLITS, (train, holdout, test), strict=True))
+    train, holdout = split_footage(
+        rest, share, shares.seed, trained_on.union(frames_of_people(test))
+    )
+    return dict(zip(SPLITS, (train + unscored, holdout, test), strict=True))

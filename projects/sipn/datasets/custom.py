@@ -86,6 +86,7 @@ def _digest(content: bytes) -> str:
 def _image(scene: Scene) -> dict[str, Any]:
     assert scene.size is not None
     place = {key: getattr(scene, key) for key in ("camera", "video", "frame", "time")}
+    place |= {"model_labelled": True} if scene.model_labelled else {}
     return {"file_name": scene.name, "width": scene.size[0], "height": scene.size[1]} | place
 
 

@@ -76,6 +76,7 @@ class Scene:
         ignored: Crowds and other regions in which a detection is neither right nor wrong.
         camera, video, frame, time: Where and when, as far as is known. Time is in seconds.
         lists: Set on the test scenes of a benchmark that publishes its galleries.
+        model_labelled: A model gave its boxes and people, so it may train but never score.
     """
 
     name: str
@@ -89,6 +90,7 @@ class Scene:
     frame: int | None = None
     time: float | None = None
     lists: GalleryLists | None = None
+    model_labelled: bool = False
 
     def clipped(self, dropped: Dropped) -> "Scene":
         """Clip every box to the image, and count those of which nothing is left."""

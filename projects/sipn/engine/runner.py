@@ -96,7 +96,8 @@ class PersonSearchRunner(ExportingRunner):
                 f"Pictures saved in {shown} would replace the test images. Choose another folder."
             )
         holdout = _holdout(self.cfg)
-        if holdout and on_first_rank(read_description)(self._load_from).get("holdout") != holdout:
+        stored = on_first_rank(read_description)(self._load_from) if holdout else {}
+        if stored.get("trained", True) and stored.get("holdout") != holdout:
             raise UserError(
                 f"{self._load_from} was not trained with this holdout, so it has seen these "
                 "frames. Give the --holdout and holdout_seed that it was trained with."

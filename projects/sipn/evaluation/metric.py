@@ -1,6 +1,7 @@
 """The scorer as an mmdet metric."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,14 @@ from mmengine.logging import print_log
 from torch import Tensor
 
 from mmps.errors import UserError
+from sipn.adaptation.tracks import Footage
+from sipn.adaptation.whitening import MOST_PEOPLE, adapt
 from sipn.datasets.records import Scene
 from sipn.evaluation.predictions import Detections, Predictions
 from sipn.evaluation.protocols import Protocol, make_trials
 from sipn.evaluation.scoring import score_trials
+
+Result = tuple[Scene, Detections, np.ndarray]  # the array holds its queries' embeddings
 
 
 @METRICS.register_module()
@@ -26,6 +31,7 @@ class PersonSearchMetric(BaseMetric):
     Args:
         protocol: A dict of ``Protocol``'s attributes, or its gallery alone.
         out_file: Where to save the predictions, if anywhere.
+        adapt: First adapt the embeddings to the frames that are scored, using no label.
     """
 
     default_prefix = ""  # the figures carry their own two prefixes
@@ -34,11 +40,12 @@ class PersonSearchMetric(BaseMetric):
         self,
         out_file: str | None = None,
         protocol: dict[str, Any] | str | int | None = None,
+        adapt: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.protocol = Protocol.from_config(protocol)
-        self.out_file = out_file
+        self.out_file, self.adapt = out_file, adapt
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         # One result an image, because collection cuts the list to the dataset's length.
@@ -54,10 +61,9 @@ class PersonSearchMetric(BaseMetric):
                 raise UserError("The true boxes were not embedded. Set the dataset's true_boxes.")
             self.results.append((scene, found, queries))
 
-    def compute_metrics(
-        self, results: list[tuple[Scene, Detections, np.ndarray]]
-    ) -> dict[str, float]:
-        scenes, found, queries = zip(*results, strict=True)
+    def compute_metrics(self, results: list[Result]) -> dict[str, float]:
+        adapted = _adapted(results) if self.adapt else None
+        scenes, found, queries = zip(*(adapted or results), strict=True)
         images = np.arange(len(scenes), dtype=np.int32)
         predictions = Predictions(
             images=np.array([scene.name for scene in scenes]),
@@ -72,8 +78,23 @@ class PersonSearchMetric(BaseMetric):
         if self.out_file:
             predictions.save(self.out_file)
         trials = make_trials(list(scenes), self.protocol)
-        print_log(f"Protocol: {trials.protocol}", logger="current")
+        print_log(f"Protocol: {trials.protocol}" + ", adapted" * bool(adapted), logger="current")
         return score_trials(trials, predictions).figures()
+
+
+def _adapted(results: list[Result]) -> list[Result] | None:
+    ordered = sorted(results, key=lambda r: (r[0].video or "", r[0].frame or 0, r[0].name))
+    frames = [(scene.camera or "", found.confident().embeddings) for scene, found, _ in ordered]
+    if (adaptation := adapt(Footage.of(frames, MOST_PEOPLE))) is None:
+        return None
+
+    def at(scene: Scene, embeddings: np.ndarray) -> np.ndarray:
+        return adaptation(embeddings, np.full(len(embeddings), scene.camera or "", object))
+
+    return [
+        (scene, replace(found, embeddings=at(scene, found.embeddings)), at(scene, queries))
+        for scene, found, queries in results
+    ]
 
 
 def as_detections(instances: Mapping[str, Tensor]) -> Detections:

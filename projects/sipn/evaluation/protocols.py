@@ -121,6 +121,11 @@ def make_trials(scenes: list[Scene], protocol: Protocol) -> Trials:
     scenes = sorted(scenes, key=lambda scene: scene.name)
     if len({scene.name for scene in scenes}) < len(scenes):
         raise UserError("Two test images have the same file name. Test one dataset at a time.")
+    if any(scene.model_labelled for scene in scenes):
+        raise UserError(
+            "The frames to be scored are model-labelled, and agreeing with a model is not "
+            "accuracy. Score on frames that people have labelled, and leave out --holdout."
+        )
     if not any(len(scene.queries) for scene in scenes):
         raise UserError("There is nothing to search for: the frames to be scored hold no query.")
     is_published = scenes[0].lists is not None

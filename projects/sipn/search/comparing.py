@@ -1,7 +1,9 @@
 """Comparing an embedding with everyone in a gallery of indexes, videos and images."""
 
 import heapq
+import logging
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,28 +15,56 @@ from mmps.files import PathLike
 from mmps.search.gallery import Gallery, Limits, absolute, nothing_to_search, readable
 from mmps.search.hits import Findings, Hit, SourceName
 from mmps.search.query import ImageLike
+from sipn.adaptation.whitening import Adaptation
+from sipn.evaluation.predictions import Detections
+from sipn.search.adapting import learned_from_gallery, shared
 from sipn.search.frames import Job
 from sipn.search.index import Index, Ranking
 from sipn.search.index_file import check_model, damaged, reading, temporary
 from sipn.search.indexing import DEFAULT_FPS, fill
+from sipn.search.likeness import Likeness
 from sipn.search.runtime import Runtime
-from sipn.search.sources import Source, describe_source
+from sipn.search.sources import Source, camera_of, describe_source
+
+logger = logging.getLogger(__name__)
 
 
 def compare(
-    network: Runtime, query: np.ndarray, gallery: Gallery, limits: Limits, top_k: int
+    network: Runtime,
+    queries: tuple[np.ndarray, np.ndarray],
+    gallery: Gallery,
+    limits: Limits,
+    top_k: int,
+    adapt: bool | None = None,
 ) -> Findings:
-    """Return the best sightings. What one index holds is not searched again elsewhere."""
-    indexes = [_opened(network, index, query, limits) for index in gallery.indexes]
+    """Return the best sightings. What one index holds is not searched again elsewhere.
+
+    Args:
+        queries: The embeddings of one person, and the camera of each.
+        adapt: False ignores the indexes' adaptation. A gallery with no index is adapted to if
+            this is True or, where it is None, if the model is one that adapts.
+    """
+    stored_adaptation = _adaptation_of(network, gallery.indexes, queries[0].shape[1])
+    if adapt and gallery.indexes and not stored_adaptation:
+        logger.warning("No index here is adapted, so this search is not. See `mmps index --adapt`.")
+    query = Likeness(*queries, None if adapt is False else stored_adaptation)
+    indexes = [_opened(index, query, limits) for index in gallery.indexes]
     if limits.sources:
         stored = [source.path for index in indexes for source in (*index.sources, *index.changed)]
         limits.check_names([*stored, *gallery.images, *map(str, gallery.videos)])
     images, rates = _loose(gallery, indexes, limits)
     copies = _copies([*images, *rates], indexes, limits)
     images = {name: image for name, image in images.items() if name not in copies}
-    if videos := [Job(path, fps) for path, fps in rates.items() if path not in copies]:
-        with temporary(network.fingerprint, network.dimensions) as file:
+    stills: Iterable[tuple[SourceName, Detections]]
+    stills = ((name, network(pixels)[0]) for name, pixels in readable(images))
+    videos = [Job(path, fps) for path, fps in rates.items() if path not in copies]
+    with temporary(network.fingerprint, queries[0].shape[1]) as file:
+        if videos:
             fill(file, network, videos, limits)
+        if not indexes and (network.adapts if adapt is None else adapt):
+            stills = list(stills)
+            query = Likeness(*queries, learned_from_gallery(file, stills))
+        if videos:
             indexes.append(Index(file, query=query))
 
     tally = _Tally(top_k)
@@ -43,9 +73,8 @@ def compare(
         if sources:
             tally.add(index.rank(query, top_k, sources, limits))
             lengths |= {source.path: source.time or 0 for source in sources if source.fps}
-    for name, pixels in readable(images):
-        people = network(pixels)[0]
-        scores = people.embeddings @ query
+    for name, people in stills:
+        scores = query(people.embeddings, np.full(len(people), camera_of(name), object))
         scored = zip(people.boxes.astype(float).round(2).tolist(), scores.tolist(), strict=True)
         found = [(Hit(name, box, score), images[name]) for box, score in scored]
         tally.add(Ranking(found, len(found), len(found), scores))
@@ -64,7 +93,7 @@ def compare(
                 lengths[at_hand[origin.digest]] = lengths.pop(origin.path)
         hits.append(hit)
         footage.append(seen)
-    if network.calibration is not None:
+    if network.calibration is not None and query.adaptation is None:  # its scores are others
         threshold = network.calibration.threshold(tally.looks, np.concatenate(tally.scores))
         hits = [replace(hit, match=hit.score > threshold) for hit in hits]
     return Findings(hits, tally.boxes, footage, lengths, threshold)
@@ -86,14 +115,27 @@ class _Tally:
         self.looks += more.looks
 
 
-def _opened(network: Runtime, index: PathLike, query: np.ndarray, limits: Limits) -> Index:
+def _adaptation_of(network: Runtime, indexes: list[PathLike], length: int) -> Adaptation | None:
+    """Check that the indexes are the model's, and return one adaptation for all: the largest's."""
+    found = []
+    for index in indexes:
+        if isinstance(index, Index):
+            check_model(os.fspath(index), index.model, network.fingerprint)
+            found.append((len(index), index.adaptation))
+            continue
+        with reading(index) as file:
+            check_model(index, file.model, network.fingerprint)
+            if file.dimensions != length:
+                raise damaged(file.name)
+            found.append((file.count() if len(indexes) > 1 else 0, file.adaptation()))
+    adaptations = [one for _, one in sorted(found, key=lambda pair: -pair[0]) if one]
+    return shared(*adaptations) if adaptations else None
+
+
+def _opened(index: PathLike, query: Likeness, limits: Limits) -> Index:
     if isinstance(index, Index):
-        check_model(os.fspath(index), index.model, network.fingerprint)
         return index
     with reading(index) as file:
-        check_model(index, file.model, network.fingerprint)
-        if file.dimensions != len(query):
-            raise damaged(file.name)
         opened = Index(file, absolute(index), query)
     opened.check_sources(limits)
     return opened

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,10 @@ from mmps.search.gallery import Limits, absolute
 from mmps.search.hits import Hit, printable
 from mmps.search.query import ImageLike
 from mmps.search.times import clock
+from sipn.adaptation.whitening import Adaptation
 from sipn.search.index_file import PERSON, IndexFile, boxes_of, damaged, reading
-from sipn.search.sources import Source
+from sipn.search.likeness import Likeness
+from sipn.search.sources import Source, camera_of
 
 _ROWS_IN_A_BLOCK = 65_536
 _NAMED = 5  # sources that get a warning of their own
@@ -41,35 +44,40 @@ class Index:
 
     Attributes:
         model: The fingerprint of its weights.
+        adaptation: What it has learned of its footage, if anything.
         sources: The files whose people are searched.
         changed: The files that have changed since. Their stored people are not searched.
     """
 
     def __init__(
-        self, file: IndexFile, path: str | None = None, query: np.ndarray | None = None
+        self, file: IndexFile, path: str | None = None, query: Likeness | None = None
     ) -> None:
         """With a ``query``, keep each person's score in place of their embedding."""
         self.path, self.model, self._name = path, file.model, file.name
         count = file.count()
         self._people = np.empty(count, PERSON)
         self._vectors = np.empty(count if query is not None else (count, file.dimensions), "f4")
+        self.adaptation, self._stored = file.adaptation(), file.sources()
+        self._lengths: tuple[Adaptation, np.ndarray] | None = None
+        ids = np.array([source.id for source in self._stored], int)
+        self._source = np.empty(count, int)
         filled = 0
         for people, embeddings in file.people():
             rows = slice(filled, filled := filled + len(people))
-            if filled > count:
+            own = np.searchsorted(ids, people["source"])
+            if filled > count or own.max() >= len(ids) or (ids[own] != people["source"]).any():
                 raise damaged(file.name)
-            self._people[rows] = people
-            self._vectors[rows] = embeddings if query is None else embeddings @ query
-        stored = file.sources()
-        ids = np.array([source.id for source in stored], int)
-        if filled < count or not np.isin(self._people["source"], ids).all():
+            self._people[rows], self._source[rows] = people, own
+            if query is not None:  # naming a million images' cameras takes seconds
+                embeddings = query(embeddings, self._cameras[own] if query.adaptation else None)
+            self._vectors[rows] = embeddings
+        if filled < count:
             raise damaged(file.name)
-        self._stored, self._source = stored, np.searchsorted(ids, self._people["source"])
         self._sighting = _numbered(self._source, self._people["sighting"])
         looks = _numbered(self._sighting, self._people["time"].clip(0, 2**31 - 1))
         self._is_look = np.zeros(count, bool)
         self._is_look[np.unique(looks, return_index=True)[1]] = True
-        self.sources = stored
+        self.sources = self._stored
         self.changed: list[Source] = []
 
     def __len__(self) -> int:
@@ -90,9 +98,9 @@ class Index:
             and limits.admits(source.path)
         ]
 
-    def rank(self, query: np.ndarray, top_k: int, sources: list[Source], limits: Limits) -> Ranking:
+    def rank(self, query: Likeness, top_k: int, sources: list[Source], limits: Limits) -> Ranking:
         """Score each sighting in ``sources`` by its best frame within the limits' times."""
-        scores = _products(self._vectors, query) if self._vectors.ndim == 2 else self._vectors
+        scores = self._scores(query) if self._vectors.ndim == 2 else self._vectors
         admitted = np.ones(len(self), bool)
         if len(sources) < len(self._stored):
             admitted = np.isin(self._people["source"], np.array([s.id for s in sources]))
@@ -114,6 +122,22 @@ class Index:
             int(np.count_nonzero(admitted & self._is_look)),
             best[best > -np.inf],
         )
+
+    @cached_property
+    def _cameras(self) -> np.ndarray:
+        return np.array([camera_of(source.path) for source in self._stored], object)
+
+    def _scores(self, query: Likeness) -> np.ndarray:
+        products = _products(self._vectors, query.vector)
+        if (adaptation := query.adaptation) is None:
+            return products
+        if self._lengths is None or self._lengths[0] is not adaptation:  # no query changes these
+            parts = (
+                np.array_split(a, len(self) // 4096 + 1) for a in (self._vectors, self._source)
+            )
+            lengths = [adaptation.lengths(x, self._cameras[s]) for x, s in zip(*parts, strict=True)]
+            self._lengths = adaptation, np.concatenate(lengths)
+        return (products - query.offsets(self._cameras)[self._source]) / self._lengths[1]
 
     def _hit(self, rows: np.ndarray, score: float) -> tuple[Hit, Source]:
         """Describe a sighting, whose best row comes first."""

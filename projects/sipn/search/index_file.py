@@ -1,5 +1,6 @@
 """An index as one SQLite file, which docs/formats.md describes. Opening one runs nothing in it."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -8,9 +9,11 @@ from pathlib import Path
 
 import filelock
 import numpy as np
+import safetensors.numpy
 
 from mmps.errors import UserError
 from mmps.files import PathLike, atomic_path, writable_folder
+from sipn.adaptation.whitening import Adaptation
 from sipn.evaluation.predictions import Detections
 from sipn.search.sources import Source
 
@@ -23,6 +26,7 @@ PERSON = np.dtype(
     + [(corner, "f4") for corner in _CORNERS]
 )
 
+_PLACE = np.dtype([("id", "i8"), ("source", "i4"), ("frame", "i4")])
 _APPLICATION_ID = int.from_bytes(b"mmps", "big")
 _WAIT = 600  # seconds for which a commit and a reader wait for each other
 _ROWS_AT_ONCE = 1024
@@ -64,6 +68,7 @@ class IndexFile:
 
     Attributes:
         model: The fingerprint of the weights that made the embeddings.
+        adapts: Whether it is to be adapted to its footage, whenever there is enough.
     """
 
     def __init__(self, connection: sqlite3.Connection, name: str) -> None:
@@ -81,10 +86,46 @@ class IndexFile:
             ("table", table) not in schema or self._one(columns, table) for table in _TABLES
         ):
             raise damaged(name)
-        meta = dict(connection.execute("SELECT key, value FROM meta"))
+        self._meta = meta = dict(connection.execute("SELECT key, value FROM meta"))
+        self.adapts = None if meta.get("adapts") is None else bool(meta["adapts"])
         self.model, self.dimensions = str(meta.get("model")), meta.get("dimensions", 0)
         if not (isinstance(self.dimensions, int) and 0 < self.dimensions <= _MAX_DIMENSIONS):
             raise damaged(name)
+
+    def adaptation(self) -> Adaptation | None:
+        if self._meta.get("adaptation") is None:
+            return None
+        try:
+            arrays = safetensors.numpy.load(self._meta["adaptation"])
+            centre, centres, directions, gains = (
+                arrays[name].astype(np.float32) for name in Adaptation.__annotations__
+            )
+            whole = np.vstack([centre.reshape(self.dimensions), centres, directions])
+            cameras = dict(zip(json.loads(self._meta["cameras"]), centres, strict=True))
+            gains = gains.reshape(len(directions))
+        except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+            raise damaged(self.name) from error
+        shaped = (centre.ndim, centres.ndim, directions.ndim) == (1, 2, 2)
+        if not (shaped and (abs(whole) < 2).all() and (abs(gains) <= 1).all()):
+            raise damaged(self.name)
+        return Adaptation(centre, cameras, directions, gains)
+
+    def save_adaptation(self, adapts: bool, adaptation: Adaptation | None) -> None:
+        meta: dict[str, object] = {"adapts": adapts, "adaptation": None, "cameras": None}
+        if adaptation is not None:
+            names = np.array(list(adaptation.centres), object)
+            arrays = vars(adaptation) | {"centres": adaptation.centres_of(names)}
+            meta.update(adaptation=safetensors.numpy.save(arrays), cameras=json.dumps([*names]))
+        self._connection.executemany("REPLACE INTO meta (key, value) VALUES (?, ?)", meta.items())
+        self._meta, self.adapts = self._meta | meta, adapts
+
+    def places(self) -> np.ndarray:
+        """Return each person's ``id``, ``source`` and ``frame``, in the order they were added."""
+        query = "SELECT id, source, coalesce(frame, -1) FROM people ORDER BY id"
+        try:
+            return np.fromiter(self._connection.execute(query), _PLACE)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise damaged(self.name) from error
 
     def sources(self) -> list[Source]:
         sources = list(map(Source._make, self._connection.execute(_SELECT_SOURCES)))
@@ -101,9 +142,14 @@ class IndexFile:
         query = "SELECT source, count(*), count(DISTINCT sighting) FROM people GROUP BY source"
         return {row[0]: row[1:] for row in self._connection.execute(query)}
 
-    def people(self, source: Source | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def people(
+        self, source: Source | None = None, ids: np.ndarray | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield blocks of ``PERSON`` rows and their embeddings, in the order they were added."""
+        values: list[object]
         where, values = ("WHERE source = ?", [source.id]) if source else ("", [])
+        if ids is not None:
+            where, values = "WHERE id IN (SELECT value FROM json_each(?))", [str(ids.tolist())]
         cursor = self._connection.execute(f"{_SELECT_PEOPLE} {where} ORDER BY id", values)
         while rows := cursor.fetchmany(_ROWS_AT_ONCE):
             try:

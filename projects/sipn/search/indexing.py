@@ -18,6 +18,7 @@ from mmps.files import PathLike
 from mmps.search.gallery import Limits, absolute, as_list, find_gallery, is_within
 from mmps.video import duration, is_video
 from sipn.evaluation.predictions import Detections
+from sipn.search.adapting import adapt_index
 from sipn.search.frames import Job, Sample, batches, samples
 from sipn.search.index_file import EMBEDDING, IndexFile, boxes_of, check_model, writing
 from sipn.search.linking import Linker
@@ -33,17 +34,25 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Summary:
-    """What one run did: files ``indexed``, ``unchanged`` and ``skipped``, and what it added."""
+    """What one run did: files ``indexed``, ``unchanged`` and ``skipped``, and what it added.
+
+    ``adapted`` says whether the index is now adapted to its footage.
+    """
 
     indexed: int = 0
     unchanged: int = 0
     skipped: int = 0
     frames: int = 0
     boxes: int = 0
+    adapted: bool = False
 
 
 def index_sources(
-    network: Runtime, sources: PathLike | Iterable[PathLike], out: PathLike, fps: float | None
+    network: Runtime,
+    sources: PathLike | Iterable[PathLike],
+    out: PathLike,
+    fps: float | None,
+    adapt: bool | None = None,
 ) -> Summary:
     if fps is not None and not 0 < fps <= _MAX_FPS:
         raise UserError(f"fps is {fps:g}. Give a rate above 0 and up to {_MAX_FPS}, such as 4.")
@@ -57,6 +66,10 @@ def index_sources(
     with writing(out, (network.fingerprint, network.dimensions)) as file:
         check_model(out, file.model, network.fingerprint)
         jobs = list(_jobs(file, paths, fps))
+        adapts = next(
+            choice for choice in (adapt, file.adapts, network.adapts) if choice is not None
+        )
+        file.save_adaptation(adapts, file.adaptation() if adapts else None)
         file.commit()
         summary = fill(file, network, jobs, Limits())
         summary.unchanged = len(paths) - len(jobs)
@@ -65,6 +78,8 @@ def index_sources(
             if is_new and not summary.frames:
                 Path(out).unlink()
             raise UserError("None of the sources can be read whole. Try again, or give others.")
+        file.commit()
+        summary.adapted = adapt_index(file)
     return summary
 
 
@@ -84,6 +99,7 @@ def drop_sources(index: PathLike, sources: PathLike | Iterable[PathLike]) -> lis
                 )
         for source in dropped:
             file.drop(source)
+        adapt_index(file)  # which was learned from these too
     return [source.path for source in dropped]
 
 

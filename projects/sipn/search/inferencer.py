@@ -17,18 +17,21 @@ from mmps.search.rescoring import Rescorer
 from sipn.evaluation.predictions import Detections
 from sipn.search.comparing import compare
 from sipn.search.indexing import Summary, index_sources
-from sipn.search.query import at_scene_scale, looks_like_a_crop
+from sipn.search.query import looks_like_a_crop
 from sipn.search.runtime import open_runtime
+from sipn.search.sources import camera_of
 
 
 class PersonSearchInferencer(Inferencer):
     """Indexes and searches footage. An image is a path, or a BGR array as OpenCV reads.
 
     Args:
-        model: A model file, a checkpoint or an exported ``.onnx`` file.
+        model: ``starter``, a model file, a checkpoint or an exported ``.onnx`` file.
         device: Such as ``cpu`` or ``cuda:1``. The default is CUDA where there is one.
         runtime: ``torch`` or ``onnx``. The default is the one that the file is for.
         rescorer: A second model, which reorders the hits that are tiny.
+        adapt: Whether to adapt to the footage. By default an index stays as it was made, and
+            only the starter adapts.
     """
 
     def __init__(
@@ -37,9 +40,10 @@ class PersonSearchInferencer(Inferencer):
         device: str | None = None,
         runtime: str | None = None,
         rescorer: Rescorer | None = None,
+        adapt: bool | None = None,
     ) -> None:
         self._network = open_runtime(model, device, runtime)
-        self._rescorer = rescorer
+        self._rescorer, self._adapt = rescorer, adapt
 
     def index(
         self, sources: PathLike | Iterable[PathLike], out: PathLike, fps: float | None = None
@@ -50,7 +54,7 @@ class PersonSearchInferencer(Inferencer):
             fps: Frames to take from each second of video. The default is a video's earlier
                 rate, or 4.
         """
-        return index_sources(self._network, sources, out, fps)
+        return index_sources(self._network, sources, out, fps, self._adapt)
 
     def detect(self, image: ImageLike) -> Detections:
         """Return the boxes, scores and embeddings of the people in an image."""
@@ -58,11 +62,8 @@ class PersonSearchInferencer(Inferencer):
 
     def embed(self, image: ImageLike, box: Sequence[float]) -> np.ndarray:
         """Return the unit embedding of the person in a box. Compare two by their dot product."""
-        pixels, network = pixels_of(image), self._network
-        scene, corners = at_scene_scale(
-            pixels, checked_box(box, pixels), network.frame_size, network.person_height
-        )
-        return network.embed(scene, corners[None])[0]
+        pixels = pixels_of(image)
+        return self._network.embed_query(pixels, checked_box(box, pixels))
 
     def _only_person(self, image: np.ndarray, folder: Path | None) -> list[float]:
         height, width = image.shape[:2]
@@ -87,16 +88,17 @@ class PersonSearchInferencer(Inferencer):
         raise UserError(f"The query image holds {len(boxes)} people.{shown} Choose one:{choices}")
 
     def _find(
-        self, pictures: list[Picture], gallery: Gallery, limits: Limits, top_k: int
+        self,
+        pictures: list[Picture],
+        origins: list[ImageLike],
+        gallery: Gallery,
+        limits: Limits,
+        top_k: int,
     ) -> Findings:
-        # Not brought back to unit length, so a score stays a mean of cosines, on the scale that
-        # was calibrated.
-        query = np.mean([self.embed(*picture) for picture in pictures], axis=0)
-        if not np.isfinite(query).all():
+        embeddings = np.array([self.embed(*picture) for picture in pictures])
+        if not np.isfinite(embeddings).all():
             raise UserError("The model's embeddings are NaN. Give another model.")
-        if self._rescorer is None:
-            return compare(self._network, query, gallery, limits, top_k)
-        depth = max(top_k, self._rescorer.shortlist)
-        return self._rescorer(
-            pictures, compare(self._network, query, gallery, limits, depth), top_k
-        )
+        queries = embeddings, np.array([camera_of(origin) for origin in origins], object)
+        depth = top_k if self._rescorer is None else max(top_k, self._rescorer.shortlist)
+        findings = compare(self._network, queries, gallery, limits, depth, self._adapt)
+        return findings if self._rescorer is None else self._rescorer(pictures, findings, top_k)

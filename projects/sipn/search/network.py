@@ -18,6 +18,7 @@ from sipn.engine.stored_network import build
 from sipn.evaluation.metric import as_detections
 from sipn.evaluation.predictions import Detections
 from sipn.search.runtime import Runtime
+from sipn.starter.assembly import starter_file
 
 _GPU_BATCH, _CPU_BATCH = 8, 2
 _NO_BOXES = np.zeros((0, 4))
@@ -73,6 +74,22 @@ class Network(Runtime):
             )
             for sample in samples
         ]
+
+
+class StarterNetwork(Network):
+    """The starter, whose embeddings come from a box's own pixels, at any scale."""
+
+    def __init__(self, name: PathLike, device: str | None = None) -> None:
+        _device(device)  # before anything is downloaded
+        super().__init__(starter_file(name), device)
+
+    @torch.no_grad()
+    def embed_query(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
+        return self.model.reid_head(image, box[None])[0].cpu().numpy()
+
+    @property
+    def dimensions(self) -> int:  # type: ignore[override]
+        return self.model.reid_head.out_channels
 
 
 def fingerprint(weights: dict[str, torch.Tensor]) -> str:

@@ -13,6 +13,8 @@ from mmps.errors import UserError
 from mmps.files import PathLike
 from sipn.evaluation.predictions import Detections
 from sipn.search.calibration import Calibration
+from sipn.search.query import at_scene_scale
+from sipn.starter.names import is_starter
 
 RUNTIMES = ("torch", "onnx")
 
@@ -25,13 +27,14 @@ class Runtime(ABC):
         frame_size: The usual (width, height) of the training frames.
         person_height: The median height of a person in such a frame.
         batch_size: How many frames ``detect`` is fastest with.
+        adapts: Whether its embeddings are adapted to the footage, unless the user says not to.
     """
 
     fingerprint: str
     batch_size = 1
 
     def __init__(self, description: dict[str, Any], path: PathLike) -> None:
-        self.description = description
+        self.description, self.adapts = description, bool(description.get("adapts"))
         try:
             width, height = description["frame_size"]
             self.frame_size = (int(width), int(height))
@@ -55,6 +58,11 @@ class Runtime(ABC):
         """Return an embedding for each of ``boxes``."""
         return self(image, boxes)[1]
 
+    def embed_query(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
+        """Return the embedding of a person in a frame or in a cut-out."""
+        scene, corners = at_scene_scale(image, box, self.frame_size, self.person_height)
+        return self.embed(scene, corners[None])[0]
+
     @cached_property
     def dimensions(self) -> int:
         """The length of an embedding."""
@@ -68,6 +76,12 @@ def open_runtime(model: PathLike, device: str | None, runtime: str | None) -> Ru
         raise UserError(f"The runtime is {runtime!r}. Use {' or '.join(RUNTIMES)}.")
     if exported and runtime == "torch":
         raise UserError(f"torch cannot run {model}. Give the model file that it was exported from.")
+    if is_starter(model):
+        if runtime == "onnx":
+            raise UserError("The starter runs in torch only. Leave out --runtime.")
+        from sipn.search.network import StarterNetwork
+
+        return StarterNetwork(model, device)
     if exported or runtime == "onnx":
         need_onnx("onnxruntime")
         from sipn.search.onnx_network import OnnxNetwork

@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 from mmps.errors import UserError
 from mmps.files import content_digest
+from mmps.images import around_number
+from mmps.search.gallery import absolute
+from mmps.video import is_video
 
 
 class Source(NamedTuple):
@@ -57,6 +60,22 @@ class Source(NamedTuple):
             )
         except (OSError, ValueError):
             return None
+
+
+def camera_of(source: object) -> str:
+    """Name a camera: a video has its own, numbered images in a folder share one, and arrays one."""
+    return place_of(source)[0]
+
+
+def place_of(source: object) -> tuple[str, int, str]:
+    """Return a key that sorts files by camera, and a camera's images with 9 before 10."""
+    if not isinstance(source, str | os.PathLike):
+        return "", 0, ""
+    if is_video(path := absolute(source)):
+        return path, 0, path
+    folder, name = os.path.split(path)
+    before, number, after = around_number(name.rpartition(".")[0])
+    return f"{folder}{os.sep}{before}*{after}", int(number or 0), path
 
 
 def describe_source(path: str, fps: float | None) -> Source:

@@ -11,6 +11,7 @@ from mmps.search.gallery import Limits
 from sipn.evaluation.predictions import Detections
 from sipn.search import Index, open_index
 from sipn.search.index_file import temporary
+from sipn.search.likeness import Likeness
 from sipn.search.sources import Source
 
 
@@ -38,11 +39,11 @@ def test_ranking_agrees_with_a_literal_search(seed):
             expected.append((*max(within), name, seen[0][1] / 4, seen[-1][1] / 4))
             boxes += len(within)
     top_k = int(rng.integers(1, 20))
-    ranking = index.rank(query, top_k, index.within(limits), limits)
+    ranking = index.rank(Likeness(query[None]), top_k, index.within(limits), limits)
     found = sorted(((h.score, h.frame, h.source, h.start, h.end) for h, _ in ranking.best))[::-1]
     assert [one[1:] for one in found] == [one[1:] for one in sorted(expected)[::-1][:top_k]]
     assert ranking.boxes == boxes
-    everything = index.rank(query, 1, index.sources, Limits())
+    everything = index.rank(Likeness(query[None]), 1, index.sources, Limits())
     assert everything.looks == sum(len({f // 4 for _, f in seen}) for seen in sightings.values())
 
 
@@ -104,6 +105,6 @@ def test_a_mutated_index_is_searched_or_refused(index, index_copy):
         mutated[: len(whole) if rng.random() < 0.9 else rng.integers(len(whole))].tofile(index_copy)
         with suppress(UserError):
             opened = open_index(index_copy)
-            opened.rank(np.ones(64, np.float32), 5, opened.sources, Limits())
+            opened.rank(Likeness(np.ones((1, 64), np.float32)), 5, opened.sources, Limits())
             searched += 1
     assert 0 < searched < 300

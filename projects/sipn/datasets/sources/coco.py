@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,9 @@ def add_document(document: Entry, into: Annotations, find: Callable[[str], Path 
             if str(entry["id"]) in frames:
                 raise UserError(f"{into.source} has two images with the id {entry['id']}.")
             video = videos.get(str(entry.get("video_id")), {})
-            frames[str(entry["id"])] = _frame(entry, video, into, find)
+            frames[str(entry["id"])] = frame = _frame(entry, video, into, find)
+            if frame and entry.get("model_labelled"):
+                frame.scene = replace(frame.scene, model_labelled=True)
         for entry in document["annotations"]:
             if str(entry["image_id"]) not in frames:
                 into.dropped["boxes of an image that is not listed"] += 1

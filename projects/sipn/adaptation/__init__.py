@@ -1,0 +1,1 @@
+"""Learning from footage that has no labels, on arrays."""

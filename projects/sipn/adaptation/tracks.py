@@ -1,0 +1,131 @@
+"""Telling who is who from two facts: people stay from frame to frame, and nobody is there twice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress, pairwise
+
+import numpy as np
+from scipy.sparse import csr_array
+
+LINK_QUANTILE = 0.9  # of strangers' likeness, which a link has to pass
+_LATER, _JUDGED_TOGETHER = 20, 200  # frames, and people
+_MIN_WINS = 0.65  # frames in no order have 0.5
+_STRETCH = 1000  # people
+_MOST_IN_A_CROWD = 100  # more would add pairs of strangers, and nothing new
+_JOIN_QUANTILE, _JOIN_ROUNDS = 0.99, 4
+_TRACKS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Footage:
+    """People in the order of their frames.
+
+    Attributes:
+        embeddings: (n, d), of unit length.
+        frames: The number of each person's frame, which never falls.
+        cameras: The name of each person's camera, as objects.
+    """
+
+    embeddings: np.ndarray
+    frames: np.ndarray
+    cameras: np.ndarray
+
+    @classmethod
+    def of(cls, frames: Sequence[tuple[str, np.ndarray]], most: int) -> "Footage":
+        """Join each frame's camera and embeddings, keeping ``stretches`` of them."""
+        cameras, crowds = zip(*frames, strict=True)
+        numbers = np.arange(len(frames)).repeat([len(crowd) for crowd in crowds])
+        numbers = numbers[stretches(numbers, most)]
+        embeddings = np.concatenate([crowds[0][:0], *(crowds[n] for n in np.unique(numbers))])
+        return cls(embeddings, numbers, np.array(cameras, object)[numbers])
+
+    def __getitem__(self, rows: np.ndarray) -> "Footage":
+        return Footage(self.embeddings[rows], self.frames[rows], self.cameras[rows])
+
+    @cached_property
+    def crowds(self) -> list[slice]:
+        """The rows of each frame."""
+        starts = np.unique(self.frames, return_index=True)[1].tolist()
+        return [slice(*ends) for ends in pairwise([*starts, len(self.frames)])]
+
+    def likeness_of_strangers(self) -> np.ndarray:
+        """Compare each two people who share a frame."""
+        crowds = [self.embeddings[rows][:_MOST_IN_A_CROWD] for rows in self.crowds]
+        return np.concatenate([[], *((x @ x.T)[np.triu_indices(len(x), 1)] for x in crowds)])
+
+
+def stretches(frames: np.ndarray, most: int) -> np.ndarray:
+    """Choose about ``most`` rows at most, as runs of whole frames that are evenly spread."""
+    if len(frames) <= most:
+        return np.arange(len(frames))
+    run = np.searchsorted(frames, frames) // _STRETCH
+    chosen = np.linspace(0, run[-1], max(most // _STRETCH, 1)).round()
+    return np.flatnonzero(np.isin(run, chosen))
+
+
+def follow(footage: Footage) -> np.ndarray:
+    """Number tracks from 0. Two people in neighbouring frames link if each is the other's best."""
+    tracks = np.arange(len(footage.frames))
+    if not len(strangers := footage.likeness_of_strangers()):
+        return tracks
+    threshold = np.quantile(strangers, LINK_QUANTILE)
+    for before, now in compress(pairwise(footage.crowds), _in_order(footage)):
+        likeness = footage.embeddings[before] @ footage.embeddings[now].T
+        earlier, later = np.arange(len(likeness)), likeness.argmax(axis=1)
+        linked = (likeness.argmax(axis=0)[later] == earlier) & (likeness.max(axis=1) > threshold)
+        tracks[now][later[linked]] = tracks[before][linked]
+    return renumbered(tracks)
+
+
+def _in_order(footage: Footage) -> np.ndarray:
+    """Say of each frame whether, around it, the next frame is more alike than a later one.
+
+    Between unrelated pictures, somebody is always a little like somebody else.
+    """
+    crowds = [footage.embeddings[rows] for rows in footage.crowds]
+    count, sizes = len(crowds), [len(crowd) for crowd in crowds]
+
+    def best(frame: int, later: int) -> np.ndarray:
+        return (crowds[frame] @ crowds[(frame + later) % count].T).max(axis=1)
+
+    wins = [np.sum(best(n, 1) > best(n, min(count // 2, _LATER))) for n in range(count)]
+    parts = max(sum(sizes) // _JUDGED_TOGETHER, 1)
+    part = renumbered((np.cumsum(sizes) - 1) * parts // sum(sizes))
+    return (np.bincount(part, wins) >= _MIN_WINS * np.bincount(part, sizes))[part]
+
+
+def join(footage: Footage, tracks: np.ndarray) -> np.ndarray:
+    """Give one number to tracks that never meet and are more alike than nearly all that do."""
+    threshold = None
+    for _ in range(_JOIN_ROUNDS):
+        looks = unit(track_means(footage.embeddings, tracks))
+        seen = csr_array((np.ones(len(tracks), bool), (tracks, renumbered(footage.frames))))
+        met = seen @ seen.T
+        if threshold is None:
+            strangers = Footage(looks[tracks], footage.frames, footage.cameras)
+            if not len(likeness := strangers.likeness_of_strangers()):
+                break
+            threshold = np.quantile(likeness, _JOIN_QUANTILE)
+        own, best = np.arange(len(looks)), []
+        for start in own[::_TRACKS_AT_ONCE]:
+            rows = slice(start, start + _TRACKS_AT_ONCE)
+            likeness = np.where(met[rows].toarray(), -np.inf, looks[rows] @ looks.T)
+            best.append(np.where(likeness.max(1) > threshold, likeness.argmax(1), own[rows]))
+        other = np.concatenate(best)
+        tracks = renumbered(np.where(other[other] == own, np.minimum(own, other), own))[tracks]
+    return tracks
+
+
+def track_means(embeddings: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    shares = (1 / np.bincount(tracks)[tracks]).astype(embeddings.dtype)
+    return csr_array((shares, (tracks, np.arange(len(tracks))))) @ embeddings
+
+
+def renumbered(numbers: np.ndarray) -> np.ndarray:
+    """Number the distinct values from 0, in their order."""
+    return np.unique(numbers, return_inverse=True)[1]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
