@@ -62,27 +62,36 @@ class PersonSearchMetric(BaseMetric):
             self.results.append((scene, found, queries))
 
     def compute_metrics(self, results: list[Result]) -> dict[str, float]:
-        adapted = _adapted(results) if self.adapt else None
-        scenes, found, queries = zip(*(adapted or results), strict=True)
-        images = np.arange(len(scenes), dtype=np.int32)
-        predictions = Predictions(
-            images=np.array([scene.name for scene in scenes]),
-            det_image=images.repeat([len(people) for people in found]),
-            det_box=np.concatenate([people.boxes for people in found]),
-            det_score=np.concatenate([people.scores for people in found]),
-            det_embedding=np.concatenate([people.embeddings for people in found]),
-            query_image=images.repeat([len(scene.queries) for scene in scenes]),
-            query_box=np.concatenate([scene.queries.boxes for scene in scenes], dtype=np.float32),
-            query_embedding=np.concatenate(queries),
-        )
-        if self.out_file:
-            predictions.save(self.out_file)
-        trials = make_trials(list(scenes), self.protocol)
-        print_log(f"Protocol: {trials.protocol}" + ", adapted" * bool(adapted), logger="current")
-        return score_trials(trials, predictions).figures()
+        if self.adapt and (changed := adapted(results)):
+            print_log("Adapted to the frames that are scored, with no label.", logger="current")
+            results = changed
+        return scored(results, self.protocol, self.out_file)
 
 
-def _adapted(results: list[Result]) -> list[Result] | None:
+def scored(
+    results: list[Result], protocol: Protocol, out_file: str | None = None
+) -> dict[str, float]:
+    scenes, found, queries = zip(*results, strict=True)
+    images = np.arange(len(scenes), dtype=np.int32)
+    predictions = Predictions(
+        images=np.array([scene.name for scene in scenes]),
+        det_image=images.repeat([len(people) for people in found]),
+        det_box=np.concatenate([people.boxes for people in found]),
+        det_score=np.concatenate([people.scores for people in found]),
+        det_embedding=np.concatenate([people.embeddings for people in found]),
+        query_image=images.repeat([len(scene.queries) for scene in scenes]),
+        query_box=np.concatenate([scene.queries.boxes for scene in scenes], dtype=np.float32),
+        query_embedding=np.concatenate(queries),
+    )
+    if out_file:
+        predictions.save(out_file)
+    trials = make_trials(list(scenes), protocol)
+    print_log(f"Protocol: {trials.protocol}", logger="current")
+    return score_trials(trials, predictions).figures()
+
+
+def adapted(results: list[Result]) -> list[Result] | None:
+    """Adapt all embeddings to the detections, or return None if these are too few."""
     ordered = sorted(results, key=lambda r: (r[0].video or "", r[0].frame or 0, r[0].name))
     frames = [(scene.camera or "", found.confident().embeddings) for scene, found, _ in ordered]
     if (adaptation := adapt(Footage.of(frames, MOST_PEOPLE))) is None:

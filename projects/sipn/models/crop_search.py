@@ -16,14 +16,15 @@ from torch import Tensor
 from torchvision.ops import nms
 
 from mmps.errors import UserError
+from mmps.hardware import has_fast_bfloat16
 from mmps.search.query import cut_out
 from mmps.stripes import colour_stripes, in_colour_space, pool_stripes
-from mmps.toolbox.precision import has_fast_bfloat16
 from sipn.evaluation.predictions import MIN_SCORE
 from sipn.models.person_search import query_boxes, to_original_pixels
 
 _IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 _CROPS_AT_ONCE = 64
+_COLOUR_SIZE = (48, 16)
 
 
 @TRANSFORMS.register_module()
@@ -126,10 +127,7 @@ class CropStripesHead(BaseModule):
         return torch.cat([self.projection[:0], *parts])
 
     def _embedded(self, crops: list[Image.Image]) -> Tensor:
-        small, large = (
-            np.stack([crop.resize(size[::-1], Image.Resampling.BILINEAR) for crop in crops])
-            for size in ((48, 16), self.size)
-        )
+        small, large = _stacked(crops, _COLOUR_SIZE), _stacked(crops, self.size)
         device = self.projection.device
         colours = colour_stripes(small, "HSV", self.colour_bins, self.colour_stripes).to(device)
         images = (in_colour_space(large, "RGB") - _IMAGENET[0]) / _IMAGENET[1]
@@ -139,6 +137,10 @@ class CropStripesHead(BaseModule):
         texture = stripes.sign() * stripes.abs().sqrt()
         joined = torch.cat([F.normalize(colours), self.weight * F.normalize(texture)], dim=1)
         return F.normalize(joined @ self.projection)
+
+
+def _stacked(crops: list[Image.Image], size: tuple[int, int]) -> np.ndarray:
+    return np.array([crop.resize(size[::-1], Image.Resampling.BILINEAR) for crop in crops])
 
 
 @MODELS.register_module()

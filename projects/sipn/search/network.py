@@ -88,7 +88,7 @@ class StarterNetwork(Network):
         return self.model.reid_head(image, box[None])[0].cpu().numpy()
 
     @property
-    def dimensions(self) -> int:  # type: ignore[override]
+    def dimensions(self) -> int:
         return self.model.reid_head.out_channels
 
 
