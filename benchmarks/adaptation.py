@@ -24,19 +24,17 @@ from sipn.evaluation.metric import adapted, scored
 from sipn.evaluation.protocols import Protocol
 from sipn.search.runtime import open_runtime
 
-#: Each sequence's frame rate, and the step between the frames that are taken.
-MOT = {"ETH-Sunnyday": (14, 3), "TUD-Stadtmitte": (25, 3), "MOT16-05": (14, 1)}
+MOT = ("ETH-Sunnyday", "TUD-Stadtmitte", "MOT16-05")
 CLIP_LENGTHS = (10, 20, 40, 80, 160)
 
 
 def sequences(data, names):
     for name in names:
         if name in MOT:
-            fps, step = MOT[name]
-            scenes = read_sources("mot", [data / "MOT" / name], Options(fps=fps)).scenes()
+            scenes = read_sources("mot", [data / "MOT" / name], Options()).scenes()
         else:
-            scenes, step = read_prw(data / name, "train"), 1
-        scenes = measured(sorted(scenes, key=lambda scene: scene.frame)[::step])
+            scenes = read_prw(data / name, "train")
+        scenes = measured(sorted(scenes, key=lambda scene: scene.frame))
         yield name, [scene.clipped(Dropped()) for scene in scenes]
 
 
@@ -110,7 +108,9 @@ def main():
     network = open_runtime(args.model, None, None)
     logging.disable(logging.WARNING)
     for name, scenes in sequences(args.data, [name for name in args.only if name != "VIPeR"]):
-        report(name, [(s, *network(read_image(s.path), s.people.boxes)) for s in scenes])
+        frames = [(s, *network(read_image(s.path), s.people.boxes)) for s in scenes]
+        report(name, frames)
+        report(f"{name}, every third frame", frames[::3])
     if "VIPeR" in args.only:
         viper(network, args.data / "VIPeR")
 

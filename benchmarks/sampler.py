@@ -1,7 +1,7 @@
-"""Time the PST sampler beside torchvision's roi_align, forward with backward.
+"""Time the PST sampler beside torchvision's or compiled mmcv's RoIAlign, forward with backward.
 
 Both take one sample per bin, and their results are compared before they are timed. Only the
-sampler also differentiates theta. roi_align is credited with its faster memory layout; the
+sampler also differentiates theta. The peer is credited with its faster memory layout; the
 sampler is shown in both.
 """
 
@@ -77,23 +77,32 @@ def timer(sample, features, theta=None):
     return once
 
 
-def timers(call, device):
-    """Return timers for the sampler in each layout, and then for roi_align in each."""
+def peer_of(name, rois, size, scale):
+    if name == "torchvision":
+        return lambda features: roi_align(features, rois, size, scale, 1, aligned=True)
+    from mmcv.ops import RoIAlign
+
+    layer = RoIAlign(size, scale, sampling_ratio=1)
+    # Its kernel refuses a channels-last map.
+    return lambda features: layer(features.contiguous(), rois)
+
+
+def timers(call, device, peer_name):
+    """Return timers for the sampler in each layout, and then for the peer in each."""
     images, _, height, width = call.shape
     rois = person_boxes(call.rois, images, width * call.stride, height * call.stride).to(device)
     theta = torch.eye(2, 3, device=device).repeat(call.rois, 1, 1).requires_grad_()
     theta, scale = theta if call.warped else None, 1 / call.stride
     ours = partial(affine_roi_sample, rois=rois, theta=theta, size=call.size, spatial_scale=scale)
-    settings = {"spatial_scale": scale, "sampling_ratio": 1, "aligned": True}
-    peer = partial(roi_align, boxes=rois, output_size=call.size, **settings)
+    peer = peer_of(peer_name, rois, call.size, scale)
     features = torch.randn(call.shape, device=device)
     torch.testing.assert_close(ours(features), peer(features), atol=1e-3, rtol=0)
     maps = [features.clone(memory_format=m).requires_grad_(call.map_trains) for m in LAYOUTS]
     return [timer(ours, m, theta) for m in maps] + [timer(peer, m) for m in maps]
 
 
-def compare(calls, device, budget):
-    contenders = list(zip(*(timers(call, device) for call in calls), strict=True))
+def compare(calls, device, budget, peer_name):
+    contenders = list(zip(*(timers(call, device, peer_name) for call in calls), strict=True))
     rounds, deadline = [], time.perf_counter() + budget
     while len(rounds) < 5 or time.perf_counter() < deadline:  # in turns, so that drift is shared
         rounds.append([sum(once() for once in contender) for contender in contenders])
@@ -105,13 +114,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seconds", type=float, default=2, help="to spend on each case")
+    parser.add_argument("--peer", choices=["torchvision", "mmcv"], default="torchvision")
     args = parser.parse_args()
     torch.manual_seed(0)
     print(f"torch {torch.__version__}, {args.device}, {torch.get_num_threads()} threads\n")
-    print("| Case | `roi_align`, ms | Sampler, ms | Ratio | Ratio on a channels-first map |")
+    print(f"| Case | {args.peer}, ms | Sampler, ms | Ratio | Ratio on a channels-first map |")
     print("|---|---|---|---|---|")
     for name, calls in CASES.items():
-        last, first, peer = compare(calls, args.device, args.seconds)
+        last, first, peer = compare(calls, args.device, args.seconds, args.peer)
         print(f"| {name} | {peer:.2f} | {last:.2f} | {peer / last:.1f} | {peer / first:.1f} |")
 
 

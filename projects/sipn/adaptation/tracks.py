@@ -9,11 +9,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 LINK_QUANTILE = 0.9  # of strangers' likeness, which a link has to pass
+_TOWARDS_LINKS = 0.4  # and the part of the way from strangers to a usual link
 _LATER, _JUDGED_TOGETHER = 20, 200  # frames, and people
 _MIN_WINS = 0.65  # frames in no order have 0.5
 _STRETCH = 1000  # people
 _MOST_IN_A_CROWD = 100  # more would add pairs of strangers, and nothing new
 _JOIN_QUANTILE, _JOIN_ROUNDS = 0.99, 4
+_TOWARDS_SAME = 0.7  # the best of many strangers passes any quantile
 _TRACKS_AT_ONCE = 1024
 
 
@@ -66,15 +68,21 @@ def stretches(frames: np.ndarray, most: int) -> np.ndarray:
 
 def follow(footage: Footage) -> np.ndarray:
     """Number tracks from 0. Two people in neighbouring frames link if each is the other's best."""
-    tracks = np.arange(len(footage.frames))
+    tracks, links = np.arange(len(footage.frames)), [np.zeros((0, 3))]
     if not len(strangers := footage.likeness_of_strangers()):
         return tracks
-    threshold = np.quantile(strangers, LINK_QUANTILE)
     for before, now in compress(pairwise(footage.crowds), _in_order(footage)):
         likeness = footage.embeddings[before] @ footage.embeddings[now].T
-        earlier, later = np.arange(len(likeness)), likeness.argmax(axis=1)
-        linked = (likeness.argmax(axis=0)[later] == earlier) & (likeness.max(axis=1) > threshold)
-        tracks[now][later[linked]] = tracks[before][linked]
+        best = likeness.argmax(axis=1)
+        mutual = likeness.argmax(axis=0)[best] == np.arange(len(best))
+        links.append(np.c_[tracks[before], tracks[now][best], likeness.max(axis=1)][mutual])
+    earlier, later, likeness = np.concatenate(links).T
+    if len(likeness):
+        # Someone who leaves and someone who enters are each other's best, for want of another.
+        between = np.interp(_TOWARDS_LINKS, [0, 1], [np.median(strangers), np.median(likeness)])
+        kept = likeness > max(np.quantile(strangers, LINK_QUANTILE), between)
+        for one, other in zip(earlier[kept].astype(int), later[kept].astype(int), strict=True):
+            tracks[other] = tracks[one]
     return renumbered(tracks)
 
 
@@ -106,7 +114,8 @@ def join(footage: Footage, tracks: np.ndarray) -> np.ndarray:
             strangers = Footage(looks[tracks], footage.frames, footage.cameras)
             if not len(likeness := strangers.likeness_of_strangers()):
                 break
-            threshold = np.quantile(likeness, _JOIN_QUANTILE)
+            between = np.interp(_TOWARDS_SAME, [0, 1], [np.median(likeness), 1])
+            threshold = max(np.quantile(likeness, _JOIN_QUANTILE), between)
         own, best = np.arange(len(looks)), []
         for start in own[::_TRACKS_AT_ONCE]:
             rows = slice(start, start + _TRACKS_AT_ONCE)

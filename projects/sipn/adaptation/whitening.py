@@ -21,7 +21,7 @@ from sipn.adaptation.tracks import (
 
 MOST_PEOPLE = 30_000  # to learn from. More add time, and little else
 # With less than these, adapting did harm on some clips.
-_MIN_STRANGERS, _MIN_LINKS, _MIN_TRACKS = 30, 120, 12
+_MIN_STRANGERS, _MIN_LINKS, _MIN_TRACKS = 30, 200, 12
 _MIN_LINKED_SHARE = 0.1
 _DIRECTIONS = 192
 _CENTRING = 0.8  # all of the mean would leave nothing of someone who is most of the footage
@@ -83,7 +83,7 @@ def adapt(footage: Footage) -> Adaptation | None:
     groups = np.split(cameras.argsort(kind="stable"), np.bincount(cameras).cumsum()[:-1])
     centres = {}
     for name, rows in zip(names, groups, strict=True):
-        if len(names) > 1 and (people := _people_in(adapted[rows], tracks[rows])):
+        if people := _people_in(adapted[rows], tracks[rows]):
             offset = embeddings[rows].mean(axis=0) - mean
             centres[name] = centring.centre + offset * (people / (people + _CAMERA_PEOPLE))
     return Adaptation(centring.centre, centres, *_whitening(embeddings, tracks))

@@ -7,7 +7,7 @@ from pathlib import Path
 import sipn.register  # noqa: F401  # isort: skip  (first: it installs the toolbox's adapter)
 
 import torch
-from huggingface_hub import cached_assets_path, constants
+from huggingface_hub import constants
 from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
@@ -88,7 +88,7 @@ def starter_file(name: PathLike) -> Path:
     versions = [(f.resolve(), f.stat().st_size, f.stat().st_mtime_ns) for f in files if is_local]
     key = hashlib.sha256(repr((encode_description(described), versions)).encode()).hexdigest()
     try:
-        path = cached_assets_path("mmps") / f"starter-{key[:16]}.safetensors"
+        path = Path(constants.HF_ASSETS_CACHE, "mmps") / f"starter-{key[:16]}.safetensors"
         if path.is_file():
             return path
         writable_folder(path.parent)
