@@ -10,6 +10,7 @@ from mmengine.optim import OptimWrapper
 from mmengine.registry import OPTIM_WRAPPERS
 
 from mmps.errors import UserError
+from mmps.hardware import has_fast_bfloat16
 
 
 @OPTIM_WRAPPERS.register_module()
@@ -22,6 +23,21 @@ class CPUAmpOptimWrapper(OptimWrapper):
             yield
 
 
+@OPTIM_WRAPPERS.register_module()
+class AutoAmpOptimWrapper(OptimWrapper):
+    """Uses bfloat16 on a CPU that has instructions for it, and float32 anywhere else."""
+
+    @contextmanager
+    def optim_context(self, model: torch.nn.Module) -> Iterator[None]:
+        fast = has_fast_bfloat16() and not _mmcv_is_compiled()
+        with super().optim_context(model), torch.autocast("cpu", torch.bfloat16, enabled=fast):
+            yield
+
+
+def _mmcv_is_compiled() -> bool:
+    return hasattr(sys.modules["mmcv._ext"], "__file__")
+
+
 def use_mixed_precision(cfg: Config, dtype: str | None) -> None:
     """Make ``cfg`` train in ``dtype``: by default float16 on CUDA, and bfloat16 on a CPU."""
     on_cuda = torch.cuda.is_available()
@@ -29,7 +45,7 @@ def use_mixed_precision(cfg: Config, dtype: str | None) -> None:
         raise UserError("This config trains no network. Leave out --amp.")
     if dtype == "float16" and not on_cuda:
         raise UserError("float16 needs CUDA. Use --amp-dtype bfloat16.")
-    if not on_cuda and hasattr(sys.modules["mmcv._ext"], "__file__"):
+    if not on_cuda and _mmcv_is_compiled():
         raise UserError(
             "Compiled mmcv has no bfloat16 on a CPU. Leave out --amp, or use mmcv-lite."
         )

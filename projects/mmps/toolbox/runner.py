@@ -28,6 +28,7 @@ _TOOLBOX_CHATTER = (
     "Exp name:",
     "paramwise_options",
 )
+_OF_EACH_FROZEN_WEIGHT = "is skipped since its requires_grad=False"
 
 
 class SafeRunner(ScalableRunner):
@@ -99,6 +100,7 @@ class SafeRunner(ScalableRunner):
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
         logger.addFilter(lambda record: not str(record.msg).startswith(_TOOLBOX_CHATTER))
+        logger.addFilter(lambda record: not str(record.msg).endswith(_OF_EACH_FROZEN_WEIGHT))
         return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
