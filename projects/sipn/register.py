@@ -10,6 +10,7 @@ toolbox.install("mmdet")
 for _package in map(importlib.import_module, ("sipn.engine", "sipn.models")):
     for _part in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
         importlib.import_module(_part.name)
-for _module in ("datasets.dataset", "datasets.transforms", "evaluation.metric"):
+for _module in ("datasets.collage", "datasets.dataset", "datasets.transforms", "evaluation.metric"):
     importlib.import_module(f"sipn.{_module}")
-importlib.import_module("mmps.toolbox.assigner")
+for _module in ("assigner", "precision"):
+    importlib.import_module(f"mmps.toolbox.{_module}")

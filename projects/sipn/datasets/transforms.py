@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
@@ -45,6 +46,28 @@ class HideIgnoredRegions(BaseTransform):
             for x1, y1, x2, y2 in boxes:
                 hidden[y1:y2, x1:x2] = hide
         results["img"] = np.where(hidden[..., None], np.uint8(_GREY), results["img"])
+        return results
+
+
+@TRANSFORMS.register_module()
+class RandomLighting(BaseTransform):
+    """Dim or brighten a frame, and veil it as glass does. Hue stays, since re-ID lives on it.
+
+    Args:
+        gain: The least and the most that the levels are multiplied by.
+        veil: The most that black is raised by, of 255.
+        prob: The share of the frames that change.
+    """
+
+    def __init__(
+        self, gain: tuple[float, float] = (0.5, 1.3), veil: float = 30, prob: float = 0.5
+    ) -> None:
+        self.gain, self.veil, self.prob = gain, veil, prob
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        if np.random.random() < self.prob:
+            gain, black = np.random.uniform(*self.gain), np.random.uniform(0, self.veil)
+            results["img"] = cv2.convertScaleAbs(results["img"], alpha=gain, beta=black)
         return results
 
 
