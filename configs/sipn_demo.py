@@ -42,9 +42,11 @@ test_pipeline = [
     dict(type="LoadAnnotations"),
     dict(type="PackPersonSearchInputs"),
 ]
-train_dataloader = dict(batch_size=4, dataset=dict(data_root=data_root, pipeline=train_pipeline))
+train_dataloader = dict(
+    collate_fn=dict(type="pseudo_collate"),  # people fill these frames, so a collage saves nothing
+    dataset=dict(data_root=data_root, pipeline=train_pipeline),
+)
 test_dataloader = dict(dataset=dict(data_root=data_root, pipeline=test_pipeline))
 
 train_cfg = dict(max_epochs=6)
-optim_wrapper = dict(optimizer=dict(lr=3e-3), paramwise_cfg=None)
-auto_scale_lr = dict(base_batch_size=4)
+optim_wrapper = dict(type="OptimWrapper", optimizer=dict(lr=3e-3), paramwise_cfg=None)

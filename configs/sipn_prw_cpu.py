@@ -1,12 +1,13 @@
-# Several hundred frames in a quarter of an hour on two cores.
+# Several hundred frames in ten minutes on two cores.
 _base_ = ["_base_/sipn_densenet121.py", "_base_/prw.py", "_base_/sipn_runtime.py"]
 
 scale = (480, 384)
 train_pipeline = [
     dict(type="LoadScene"),
     dict(type="LoadAnnotations"),
-    dict(type="RandomResize", scale=scale, ratio_range=(0.85, 1.15), keep_ratio=True),
+    dict(type="RandomResize", scale=scale, ratio_range=(0.7, 1.4), keep_ratio=True),
     dict(type="RandomFlip", prob=0.5),
+    dict(type="RandomLighting"),
     dict(type="PackPersonSearchInputs"),
 ]
 test_pipeline = [
@@ -15,12 +16,17 @@ test_pipeline = [
     dict(type="LoadAnnotations"),
     dict(type="PackPersonSearchInputs"),
 ]
-train_dataloader = dict(num_workers=0, dataset=dict(pipeline=train_pipeline))
+train_dataloader = dict(
+    batch_size=4,
+    collate_fn=dict(type="collage"),  # a step sees one picture, of these frames' people
+    num_workers=0,
+    dataset=dict(pipeline=train_pipeline),
+)
 test_dataloader = dict(num_workers=0, dataset=dict(pipeline=test_pipeline))
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=4)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=12)
 optim_wrapper = dict(
-    type="OptimWrapper",
+    type="AutoAmpOptimWrapper",
     optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05),
     paramwise_cfg=dict(custom_keys={"backbone": dict(lr_mult=0.2), "reid_head": dict(lr_mult=0.4)}),
     clip_grad=dict(max_norm=10),
@@ -29,4 +35,4 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.01, end=100, by_epoch=False),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
-auto_scale_lr = dict(base_batch_size=1)
+auto_scale_lr = dict(base_batch_size=4)

@@ -98,6 +98,8 @@ model = dict(
             stack_levels=True,
         ),
         stripes=[(128, 8), (256, 4), (512, 2)],
+        centred=True,
+        colour_stripes=8,
         oim_head=dict(type="OIMHead", in_channels=3072, standardize=True, scale=6),
     ),
 )

@@ -5,6 +5,7 @@ runner_type = "mmdet.PersonSearchRunner"
 default_hooks = dict(
     person_table=dict(type="PersonTableHook"),
     stock_weights=dict(type="StockWeightsHook"),
+    whitening=dict(type="WhiteningHook"),
     logger=dict(type="LoggerHook", interval=50),
     # The oldest checkpoint is deleted before a save, so keep two to survive a kill during one.
     checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2),

@@ -29,5 +29,6 @@ class Watch(Hook):
         self._save(runner, runner.iter + 1)
 
     def _save(self, runner, step):
-        state = runner.model.module.reid_head.oim_head.state_dict()
+        head = runner.model.module.reid_head
+        state = head.oim_head.state_dict() | head.whitening.state_dict()
         torch.save(state, f"{self.folder}/{step}_{runner.rank}.pt")

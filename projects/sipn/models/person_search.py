@@ -67,7 +67,7 @@ class PersonSearch(BaseDetector):
         return self.detector._forward(batch_inputs, batch_data_samples)
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict:
-        with self._captured_features() as feats:
+        with self._captured_features(batch_inputs) as feats:
             if self.freeze_detector:
                 self.detector.extract_feat(batch_inputs)
                 losses = {}
@@ -80,7 +80,7 @@ class PersonSearch(BaseDetector):
     def predict(
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True
     ) -> list[DetDataSample]:
-        with self._captured_features() as feats:
+        with self._captured_features(batch_inputs) as feats:
             samples = self.detector.predict(batch_inputs, batch_data_samples, rescale=False)
         self._check_strides(feats, batch_inputs)
         for sample in samples:
@@ -102,7 +102,7 @@ class PersonSearch(BaseDetector):
 
     def embed(self, batch_inputs: Tensor, boxes: list[Tensor]) -> list[Tensor]:
         """Embed each image's boxes, which are in input pixels, without detecting anybody."""
-        with self._captured_features() as feats:
+        with self._captured_features(batch_inputs) as feats:
             self.detector.extract_feat(batch_inputs)
         return self.reid_head(feats, boxes)
 
@@ -117,10 +117,10 @@ class PersonSearch(BaseDetector):
             )
 
     @contextmanager
-    def _captured_features(self) -> Iterator[list[Tensor]]:
+    def _captured_features(self, images: Tensor) -> Iterator[list[Tensor]]:
         """Collect the maps of the detector's own pass, so that the backbone runs once.
 
-        The list is filled as the block ends.
+        The list is filled as the block ends. For a head that reads colour, the pixels come last.
         """
         feats: list[Tensor] = []
         outputs: dict[str, Sequence[Tensor]] = dict.fromkeys(self.reid_features, ())
@@ -134,6 +134,10 @@ class PersonSearch(BaseDetector):
                 hooks.enter_context(source.register_forward_hook(partial(capture, name)))
             yield feats
         feats.extend(level for maps in outputs.values() for level in maps)
+        if self.reid_head.colour_stripes:
+            # A preprocessor that does not normalise has neither.
+            mean = getattr(self.data_preprocessor, "mean", 0)
+            feats.append(images * getattr(self.data_preprocessor, "std", 1) + mean)
 
 
 def _feature_sources(detector: BaseDetector, names: str | Sequence[str]) -> list[str]:

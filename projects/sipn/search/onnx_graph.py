@@ -56,7 +56,7 @@ class Graph(nn.Module):
         return F.pad(pixels[None], (0, padding[0], 0, padding[1]), value=settings.pad_value)
 
     def _detect_then_embed(self, inputs: Tensor, size: Tensor, queries: Tensor) -> list[Tensor]:
-        with self.model._captured_features() as reid_feats:
+        with self.model._captured_features(inputs) as reid_feats:
             feats = self.detector.extract_feat(inputs)
         logits, deltas = self.detector.rpn_head(feats)
         proposals, _ = self._proposals(logits, deltas, size)
@@ -65,7 +65,7 @@ class Graph(nn.Module):
             proposals, judged["cls_score"][:-1], judged["bbox_pred"][:-1], size
         )
         head, count = self.model.reid_head, boxes.shape[0]
-        embeddings = head.oim_head(head._features(reid_feats, ops.as_rois(boxes, queries)))
+        embeddings = head.embed(reid_feats, ops.as_rois(boxes, queries))
         return [boxes, scores, embeddings[:count], embeddings[count:-1]]
 
     def _single_pass(self, inputs: Tensor, size: Tensor, queries: Tensor) -> list[Tensor]:

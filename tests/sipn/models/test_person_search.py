@@ -12,6 +12,7 @@ from mmengine.structures import InstanceData
 from torchvision.ops import box_iou
 
 from sipn.engine.person_table import memories
+from sipn.ops.stripes import colour_stripes
 from tests.conftest import CONFIGS, DEMO
 
 BOXES = torch.tensor([[8.0, 10, 40, 90], [60, 20, 90, 100], [100, 5, 124, 70]])
@@ -187,3 +188,13 @@ def test_proposals_are_the_stock_heads_and_name_their_own_anchors():
     decoded = head.bbox_coder.decode(warps.anchors[found.anchor_index], own_deltas, (112, 128))
     torch.testing.assert_close(decoded, found.bboxes)
     assert torch.equal(warps.theta, torch.eye(2, 3).expand(7 * 8 * 9, 2, 3))
+
+
+def test_the_head_reads_colour_from_the_frames_own_levels():
+    model, frame = build("wrapped").eval(), torch.randint(256, (3, 112, 128), dtype=torch.uint8)
+    seen = []
+    model.reid_head.whitening.register_forward_hook(lambda _, given, __: seen.append(given[0]))
+    inputs = model.data_preprocessor({"inputs": [frame]})["inputs"]
+    model.embed(inputs, [torch.tensor([[20.0, 30, 36, 78]])])  # a sample on every pixel
+    expected = colour_stripes(frame.flip(0)[None, :, 30:78, 20:36], 8)
+    torch.testing.assert_close(seen[0][:, -512:], expected, atol=1e-4, rtol=0)

@@ -12,6 +12,7 @@ from mmps.errors import UserError
 from mmps.images import write_image
 from mmps.model_file import add_to_description, read_model, write_model
 from mmps.search.query import cut_out
+from mmps.video import read_frames
 from sipn.boxes import box_iou
 from sipn.search import PersonSearchInferencer, Query, open_index
 
@@ -51,7 +52,8 @@ def test_a_video_its_index_and_the_open_index_give_the_same_hits(find, video, in
 
 def test_a_query_may_be_a_moment_in_a_video(search, video, index, walks):
     (hit,) = search(video, index, walks.box(7, 45), top_k=1, at="0:04.52")
-    assert hit.frame == 45
+    pixels = next(frame.pixels() for frame in read_frames(video) if frame.index == 45)
+    assert [hit] == list(search(pixels, index, walks.box(7, 45), top_k=1))
     assert shows(hit, walks, 7)
     for query, at, message in [(video, None, "--at TIME"), (walks.frame(0), 1, "Leave out --at")]:
         with pytest.raises(UserError, match=message):
