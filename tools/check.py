@@ -5,17 +5,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from mmps.errors import UserError
 from mmps_tools.cli import run
-from mmps_tools.config_arguments import config_from, config_parser
+from mmps_tools.config_arguments import config_from, config_parser, need_person_search
 
 SHEET = "samples.png"
 
 
 def main(argv: list[str]) -> None:
     cfg = config_from(config_parser(__doc__).parse_args(argv))
-    if "PersonSearch" not in str(cfg.runner_type):
-        raise UserError("This checks person-search datasets. Give a SIPN config.")
+    need_person_search(cfg, "This checks person-search datasets. Give a SIPN config.")
 
     from mmps.toolbox.config import config_errors
     from sipn.datasets import summary
@@ -24,7 +22,7 @@ def main(argv: list[str]) -> None:
     from sipn.datasets.dataset import scenes_of
     from sipn.datasets.preview import draw_samples, training_scales
     from sipn.datasets.splits import has_images
-    from sipn.evaluation.protocols import make_trials, protocol_of
+    from sipn.evaluation.protocols import Protocol, make_trials, protocol_of
 
     with config_errors():
         datasets = _datasets(cfg)
@@ -47,6 +45,10 @@ def main(argv: list[str]) -> None:
     else:
         print("There are no images. These annotations serve tools/evaluate.py, but not training.")
     check_no_leak(splits)
+    if count := sum(scene.model_labelled for scene in splits["train"]):
+        print(f"{count} training frames are model-labelled, so they can give no figures.")
+    if held := splits.get("holdout"):
+        make_trials(held, Protocol("whole"))
     if scored := splits.get("test"):
         trials = make_trials(scored, protocol_of(cfg.test_evaluator))
         print(

@@ -38,6 +38,11 @@ def add_launcher(parser: argparse.ArgumentParser) -> None:
     add("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
 
 
+def need_person_search(cfg: Any, message: str) -> None:
+    if "PersonSearch" not in str(cfg.runner_type):
+        raise UserError(message)
+
+
 def data_config_from(args: argparse.Namespace) -> Any:
     """Return the config for what it says of the data, without the seconds that torch takes."""
     if not importlib.util.find_spec("mmengine"):

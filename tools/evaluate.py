@@ -8,7 +8,7 @@ from pathlib import Path
 from mmps.errors import UserError
 from mmps.files import writable_folder
 from mmps_tools.cli import run
-from mmps_tools.config_arguments import add_data_arguments, data_config_from
+from mmps_tools.config_arguments import add_data_arguments, data_config_from, need_person_search
 from mmps_tools.protocol_arguments import add_protocol_arguments, apply_protocol_arguments
 
 
@@ -31,8 +31,7 @@ def main(argv: list[str]) -> None:
     if args.out.suffix.lower() != ".json" or args.out.is_dir():
         raise UserError(f"--out {args.out} must be a file that ends in .json.")
     cfg = data_config_from(args)
-    if "PersonSearch" not in str(cfg.runner_type):
-        raise UserError("This scores person search. Give a SIPN config.")
+    need_person_search(cfg, "This scores person search. Give a SIPN config.")
     apply_protocol_arguments(cfg, args)
     protocol, dropped = protocol_of(cfg.test_evaluator), Dropped()
     writable_folder(args.out.parent)

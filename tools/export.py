@@ -20,7 +20,10 @@ def main(argv: list[str]) -> None:
     from sipn.search.runtime import is_exported, need_onnx
 
     if is_starter(args.model):
-        raise UserError("Give a model file or a checkpoint. The starter runs in torch only.")
+        raise UserError(
+            "Give a model file, such as run/model.safetensors. A folder or the starter cannot be "
+            "exported."
+        )
     out = args.out or args.model.with_suffix(".onnx")
     if not is_exported(out) or out.is_dir():
         raise UserError(f"--out is {out}. Give the name of a file that ends in .onnx.")

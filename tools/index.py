@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mmps.errors import UserError
 from mmps_tools.cli import add_adapt, run
+from sipn.starter.names import is_starter
 
 
 def main(argv: list[str]) -> None:
@@ -34,11 +35,14 @@ def main(argv: list[str]) -> None:
     if args.sources and args.drop:
         raise UserError("Add sources in one run, and --drop in another.")
 
+    from mmps.search.gallery import find_gallery
     from sipn.search import PersonSearchInferencer, drop_sources
 
     if args.drop:
         print(f"Dropped {_count(len(drop_sources(args.out, args.drop)), 'file')}.")
     if args.sources:
+        if is_starter(args.model):  # a mistyped path should cost no download
+            find_gallery(args.sources)
         search = PersonSearchInferencer(args.model, args.device, args.runtime, adapt=args.adapt)
         try:
             done = search.index(args.sources, args.out, args.fps)

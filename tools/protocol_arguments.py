@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from mmps.errors import UserError
+from mmps_tools.config_arguments import need_person_search
 
 
 def add_protocol_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,7 @@ def apply_protocol_arguments(cfg: Any, args: argparse.Namespace) -> None:
     if args.protocol is not None:
         changes |= {"gallery": args.protocol, "whole_if_fewer": False}
     if changes := {name: value for name, value in changes.items() if value is not None}:
-        if "PersonSearch" not in str(cfg.runner_type):
-            raise UserError("Protocols are for person search. Give a SIPN config, or leave it out.")
+        need_person_search(cfg, "Protocols are for person search. Give a SIPN config, or none.")
         from sipn.evaluation.protocols import protocol_of
 
         cfg.test_evaluator.protocol = vars(protocol_of(cfg.test_evaluator)) | changes

@@ -9,7 +9,14 @@ from pathlib import Path
 from mmps.errors import UserError
 from mmps.files import writable_folder
 from mmps_tools.cli import add_adapt, run
-from mmps_tools.config_arguments import add_launcher, config_from, config_parser, runner_of
+from mmps_tools.config_arguments import (
+    add_launcher,
+    config_from,
+    config_parser,
+    data_config_from,
+    need_person_search,
+    runner_of,
+)
 from mmps_tools.protocol_arguments import add_protocol_arguments, apply_protocol_arguments
 from sipn.starter.names import is_starter
 
@@ -37,18 +44,22 @@ def main(argv: list[str]) -> None:
         raise UserError("There is no test-time augmentation to turn on. Leave out --tta.")
     if args.out and args.out.suffix != ".npz":
         raise UserError(f"--out {args.out} must end in .npz, such as predictions.npz.")
-    model = args.model
+    model, suffix = args.model, {None: "", True: "_adapted", False: "_unadapted"}[args.adapt]
+    if is_starter(model) or suffix:
+        need_person_search(data_config_from(args), "The starter and --adapt need a SIPN config.")
+        # The config's usual folder holds the figures of the model that it trained.
+        name = "starter_" * is_starter(model) + args.config.stem + suffix
+        args.work_dir = args.work_dir or f"work_dirs/{name}"
     if is_starter(model):
         from sipn.starter.assembly import starter_file
 
         model = starter_file(model)
-        # The config's usual folder holds the figures of the model that it trained.
-        args.work_dir = args.work_dir or f"work_dirs/starter_{args.config.stem}"
     cfg = config_from(args, model)
     apply_protocol_arguments(cfg, args)
-    if is_starter(args.model) if args.adapt is None else args.adapt:
-        if "protocol" not in cfg.get("test_evaluator", {}):
-            raise UserError("Only a person-search config can adapt. Leave out --adapt.")
+
+    from mmps.model_file import read_description
+
+    if read_description(model).get("adapts") if args.adapt is None else args.adapt:
         cfg.test_evaluator.adapt = True
     cfg.load_from, cfg.resume = str(model), False
     if args.out:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,14 +39,6 @@ def find_images(source: PathLike, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) ->
             if name.lower().endswith(suffixes) and not name.startswith(".")
         ]
     return sorted(found)
-
-
-def around_number(stem: str) -> tuple[str, str, str]:
-    """Split a name at its frame's number: the last of three digits or more, or else the last."""
-    for digits in (r"\d{3,15}", r"\d{1,15}"):
-        if match := re.fullmatch(rf"(.*)(?<!\d)({digits})(?!\d)(.*)", stem):
-            return match[1], match[2], match[3]
-    return "", "", ""
 
 
 def read_image(path: PathLike) -> np.ndarray:

@@ -12,7 +12,7 @@ LINK_QUANTILE = 0.9  # of strangers' likeness, which a link has to pass
 _TOWARDS_LINKS = 0.4  # and the part of the way from strangers to a usual link
 _LATER, _JUDGED_TOGETHER = 20, 200  # frames, and people
 _MIN_WINS = 0.65  # frames in no order have 0.5
-_STRETCH = 1000  # people
+_STRETCHES = 120
 _MOST_IN_A_CROWD = 100  # more would add pairs of strangers, and nothing new
 _JOIN_QUANTILE, _JOIN_ROUNDS = 0.99, 4
 _TOWARDS_SAME = 0.7  # the best of many strangers passes any quantile
@@ -38,9 +38,10 @@ class Footage:
         """Join each frame's camera and embeddings, keeping ``stretches`` of them."""
         cameras, crowds = zip(*frames, strict=True)
         numbers = np.arange(len(frames)).repeat([len(crowd) for crowd in crowds])
-        numbers = numbers[stretches(numbers, most)]
+        names = np.array(cameras, object)
+        numbers = numbers[stretches(numbers, names[numbers], most)]
         embeddings = np.concatenate([crowds[0][:0], *(crowds[n] for n in np.unique(numbers))])
-        return cls(embeddings, numbers, np.array(cameras, object)[numbers])
+        return cls(embeddings, numbers, names[numbers])
 
     def __getitem__(self, rows: np.ndarray) -> "Footage":
         return Footage(self.embeddings[rows], self.frames[rows], self.cameras[rows])
@@ -57,13 +58,24 @@ class Footage:
         return np.concatenate([[], *((x @ x.T)[np.triu_indices(len(x), 1)] for x in crowds)])
 
 
-def stretches(frames: np.ndarray, most: int) -> np.ndarray:
-    """Choose about ``most`` rows at most, as runs of whole frames that are evenly spread."""
+def stretches(frames: np.ndarray, cameras: np.ndarray, most: int) -> np.ndarray:
+    """Choose about ``most`` rows at most: runs of whole frames, from each camera in turn."""
     if len(frames) <= most:
         return np.arange(len(frames))
-    run = np.searchsorted(frames, frames) // _STRETCH
-    chosen = np.linspace(0, run[-1], max(most // _STRETCH, 1)).round()
-    return np.flatnonzero(np.isin(run, chosen))
+    length, rng = max(most // _STRETCHES, 1), np.random.default_rng(0)
+    camera = np.cumsum(np.r_[True, cameras[1:] != cameras[:-1]])
+    # Cameras of a few pictures each count as one, since a run has to hold neighbours.
+    camera[np.bincount(camera)[camera] < length // 4] = 0
+    order = camera.argsort(kind="stable")
+    place = np.empty_like(order)  # of each row among its camera's
+    place[order] = np.arange(len(order)) - np.searchsorted(camera[order], camera[order])
+    runs = renumbered((camera << 32) + place[np.searchsorted(frames, frames)] // length)
+    owners = camera[np.unique(runs, return_index=True)[1]]
+    shuffled = np.lexsort((rng.random(len(owners)), owners))
+    turn = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    queue = shuffled[np.lexsort((rng.random(len(owners)), turn))]
+    chosen = queue[: np.searchsorted(np.bincount(runs)[queue].cumsum(), most) + 1]
+    return np.flatnonzero(np.isin(runs, chosen))
 
 
 def follow(footage: Footage) -> np.ndarray:
@@ -121,7 +133,8 @@ def join(footage: Footage, tracks: np.ndarray) -> np.ndarray:
             rows = slice(start, start + _TRACKS_AT_ONCE)
             likeness = np.where(met[rows].toarray(), -np.inf, looks[rows] @ looks.T)
             best.append(np.where(likeness.max(1) > threshold, likeness.argmax(1), own[rows]))
-        other = np.concatenate(best)
+        if ((other := np.concatenate(best)) == own).all():
+            break
         tracks = renumbered(np.where(other[other] == own, np.minimum(own, other), own))[tracks]
     return tracks
 

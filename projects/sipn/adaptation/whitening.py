@@ -66,14 +66,18 @@ class Adaptation:
         return np.sqrt(np.maximum(np.einsum("nd,nd->n", centred, centred) - lost, 1e-12))
 
 
-def adapt(footage: Footage) -> Adaptation | None:
+def adapt(footage: Footage, quietly: bool = False) -> Adaptation | None:
     """Learn from up to about ``MOST_PEOPLE``. With too little footage, say so and return None."""
     embeddings = footage.embeddings
     mean = embeddings.sum(axis=0) / max(len(embeddings), 1)
     centring = Adaptation(_CENTRING * mean, {}, embeddings[:0], mean[:0])
     tracks = follow(centring.of(footage))
     if lack := _lack(footage, tracks):
-        logger.warning(f"Not adapted to this footage, since {lack}. Searching works all the same.")
+        if not quietly:
+            logger.warning(
+                f"Not adapted to this footage, since {lack}. Searching works all the same, and "
+                "gets better with more footage."
+            )
         return None
     # The first whitening finds more links for the second.
     adapted = Adaptation(centring.centre, {}, *_whitening(embeddings, tracks)).of(footage)

@@ -127,7 +127,10 @@ def make_trials(scenes: list[Scene], protocol: Protocol) -> Trials:
             "accuracy. Score on frames that people have labelled, and leave out --holdout."
         )
     if not any(len(scene.queries) for scene in scenes):
-        raise UserError("There is nothing to search for: the frames to be scored hold no query.")
+        raise UserError(
+            "There is nothing to search for: the frames to be scored hold no query."
+            + " A dataset from `mmps label` or `convert --test 0` has no test set." * (not scenes)
+        )
     is_published = scenes[0].lists is not None
     gallery = protocol.gallery or (STANDARD_LIST if is_published else "whole")
     if isinstance(gallery, int) and gallery >= len(scenes) and not is_published:

@@ -69,18 +69,25 @@ class PSTRoIExtractor(SingleRoIExtractor):
         if roi_scale_factor is not None:
             rois = self.roi_rescale(rois, roi_scale_factor)
         if theta is None and self.theta_layer is not None:
-            with torch.no_grad():  # a second gradient for every map would cost more than the rest
-                glimpse = self._sample(feats, rois, None, _GLIMPSE).flatten(1)
-            if glimpse.shape[1] != self.theta_layer.in_features:
-                raise UserError(
-                    f"The maps have {[level.shape[1] for level in feats]} channels, and the "
-                    f"extractor expects {self.out_channels}. Correct its out_channels, or the "
-                    "re-ID head's stripes."
-                )
-            # Scaled so that one Adam step cannot saturate the warp, however wide the RoI.
-            offsets = self.theta_layer(glimpse * glimpse.shape[1] ** -0.5)
-            theta = theta_from_offsets(offsets, self.max_warp)
+            theta = self.predicted_theta(feats, rois)
         return self._sample(feats, rois, theta, self.output_size)
+
+    def predicted_theta(
+        self, feats: Sequence[Tensor], rois: Tensor, seen_through: Tensor | None = None
+    ) -> Tensor:
+        """Return each RoI's (2, 3) warp, from a glimpse that may itself be warped."""
+        assert self.theta_layer is not None
+        with torch.no_grad():  # a second gradient for every map would cost more than the rest
+            glimpse = self._sample(feats, rois, seen_through, _GLIMPSE).flatten(1)
+        if glimpse.shape[1] != self.theta_layer.in_features:
+            raise UserError(
+                f"The maps have {[level.shape[1] for level in feats]} channels, and the "
+                f"extractor expects {self.out_channels}. Correct its out_channels, or the "
+                "re-ID head's stripes."
+            )
+        # Scaled so that one Adam step cannot saturate the warp, however wide the RoI.
+        offsets = self.theta_layer(glimpse * glimpse.shape[1] ** -0.5)
+        return theta_from_offsets(offsets, self.max_warp)
 
     def _sample(
         self, feats: Sequence[Tensor], rois: Tensor, theta: Tensor | None, size: tuple[int, int]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from operator import itemgetter
 
 import numpy as np
 
@@ -10,22 +11,21 @@ from sipn.adaptation.tracks import Footage, stretches
 from sipn.adaptation.whitening import MOST_PEOPLE, Adaptation, adapt
 from sipn.evaluation.predictions import Detections
 from sipn.search.index_file import PERSON, IndexFile, damaged
-from sipn.search.sources import camera_of, place_of
+from sipn.search.sources import Source, camera_of, place_of
 
 
-def adapt_index(file: IndexFile) -> bool:
+def adapt_index(file: IndexFile, is_final: bool = True) -> bool:
     """Learn afresh from all that an index holds, if it is to be adapted. Say whether it now is."""
-    adaptation = adapt(read_footage(file, MOST_PEOPLE)[1]) if file.adapts else None
+    adaptation = adapt(read_footage(file, MOST_PEOPLE)[1], not is_final) if file.adapts else None
     file.save_adaptation(bool(file.adapts), adaptation)
     return adaptation is not None
 
 
 def learned_from_gallery(
-    videos: IndexFile, stills: list[tuple[SourceName, Detections]]
+    parts: list[Footage], stills: list[tuple[SourceName, Detections]]
 ) -> Adaptation | None:
-    """Learn from footage that is searched without an index of its own."""
-    footage = read_footage(videos, MOST_PEOPLE)[1]
-    frames = [(footage.cameras[rows.start], footage.embeddings[rows]) for rows in footage.crowds]
+    """Learn from all that is searched, where no index has done so."""
+    frames = [(f.cameras[rows.start], f.embeddings[rows]) for f in parts for rows in f.crowds]
     ordered = sorted(stills, key=lambda still: place_of(still[0]))
     frames += [(camera_of(name), people.embeddings) for name, people in ordered]
     return adapt(Footage.of(frames, MOST_PEOPLE)) if frames else None
@@ -33,20 +33,26 @@ def learned_from_gallery(
 
 def read_footage(file: IndexFile, most: int) -> tuple[np.ndarray, Footage]:
     """Return up to about ``most`` ``PERSON`` rows, in stretches, and the same people as footage."""
-    sources, places = sorted(file.sources(), key=lambda s: place_of(s.path)), file.places()
-    ranks = {source.id: rank for rank, source in enumerate(sources)}
+    places = file.places()
     try:
-        rank = np.array([ranks[source] for source in places["source"].tolist()], np.int64)
+        rows, frames, cameras = in_order(file.sources(), places, most)
     except KeyError as error:
         raise damaged(file.name) from error
-    frames = (rank << 32) + places["frame"]
-    order = frames.argsort(kind="stable")
-    order = order[stretches(frames[order], most)]
     nobody = np.zeros(0, PERSON), np.zeros((0, file.dimensions), np.float32)
-    blocks = zip(nobody, *file.people(ids=places["id"][order]), strict=True)
-    people, embeddings = (np.concatenate(part)[order.argsort().argsort()] for part in blocks)
-    cameras = np.array([camera_of(source.path) for source in sources], object)[rank[order]]
-    return people, Footage(embeddings, frames[order], cameras)
+    blocks = zip(nobody, *file.people(ids=places["id"][rows]), strict=True)
+    people, embeddings = (np.concatenate(part)[rows.argsort().argsort()] for part in blocks)
+    return people, Footage(embeddings, frames, cameras)
+
+
+def in_order(sources: list[Source], people: np.ndarray, most: int) -> tuple[np.ndarray, ...]:
+    """Choose among rows of a ``source`` and a ``frame``. Returns them, their frames and cameras."""
+    placed = sorted(((place_of(source.path), source.id) for source in sources), key=itemgetter(0))
+    ranks = {number: rank for rank, (_, number) in enumerate(placed)}
+    rank = np.array([ranks[source] for source in people["source"].tolist()], np.int64)
+    frames, cameras = (rank << 32) + people["frame"], np.array([p[0] for p, _ in placed], object)
+    rows = frames.argsort(kind="stable")
+    rows = rows[stretches(frames[rows], cameras[rank[rows]], most)]
+    return rows, frames[rows], cameras[rank[rows]]
 
 
 @lru_cache(1)  # an open index keeps its work for as long as the adaptation is the same object

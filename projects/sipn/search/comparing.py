@@ -1,7 +1,6 @@
 """Comparing an embedding with everyone in a gallery of indexes, videos and images."""
 
 import heapq
-import logging
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,9 +14,9 @@ from mmps.files import PathLike
 from mmps.search.gallery import Gallery, Limits, absolute, nothing_to_search, readable
 from mmps.search.hits import Findings, Hit, SourceName
 from mmps.search.query import ImageLike
-from sipn.adaptation.whitening import Adaptation
+from sipn.adaptation.whitening import MOST_PEOPLE, Adaptation
 from sipn.evaluation.predictions import Detections
-from sipn.search.adapting import learned_from_gallery, shared
+from sipn.search.adapting import learned_from_gallery, read_footage, shared
 from sipn.search.frames import Job
 from sipn.search.index import Index, Ranking
 from sipn.search.index_file import check_model, damaged, reading, temporary
@@ -25,8 +24,6 @@ from sipn.search.indexing import DEFAULT_FPS, fill
 from sipn.search.likeness import Likeness
 from sipn.search.runtime import Runtime
 from sipn.search.sources import Source, camera_of, describe_source
-
-logger = logging.getLogger(__name__)
 
 
 def compare(
@@ -41,14 +38,15 @@ def compare(
 
     Args:
         queries: The embeddings of one person, and the camera of each.
-        adapt: False ignores the indexes' adaptation. A gallery with no index is adapted to if
-            this is True or, where it is None, if the model is one that adapts.
+        adapt: Whether to adapt. None leaves it to the indexes or, with none, to the model.
     """
-    stored_adaptation = _adaptation_of(network, gallery.indexes, queries[0].shape[1])
-    if adapt and gallery.indexes and not stored_adaptation:
-        logger.warning("No index here is adapted, so this search is not. See `mmps index --adapt`.")
-    query = Likeness(*queries, None if adapt is False else stored_adaptation)
-    indexes = [_opened(index, query, limits) for index in gallery.indexes]
+    adapts, adaptation = _adaptation_of(network, gallery.indexes, queries[0].shape[1])
+    adapts = adapts if adapt is None else adapt
+    # One index alone has tried already, and found its footage too little.
+    has_tried = not (adapt or gallery.images or gallery.videos or gallery.indexes[1:])
+    learns = adapts and adaptation is None and not has_tried
+    query = Likeness(*queries, adaptation if adapts else None)
+    indexes = [_opened(index, None if learns else query, limits) for index in gallery.indexes]
     if limits.sources:
         stored = [source.path for index in indexes for source in (*index.sources, *index.changed)]
         limits.check_names([*stored, *gallery.images, *map(str, gallery.videos)])
@@ -61,9 +59,10 @@ def compare(
     with temporary(network.fingerprint, queries[0].shape[1]) as file:
         if videos:
             fill(file, network, videos, limits)
-        if not indexes and (network.adapts if adapt is None else adapt):
-            stills = list(stills)
-            query = Likeness(*queries, learned_from_gallery(file, stills))
+        if learns:
+            stills, parts = list(stills), [index.footage() for index in indexes]
+            parts.append(read_footage(file, MOST_PEOPLE)[1])
+            query = Likeness(*queries, learned_from_gallery(parts, stills))
         if videos:
             indexes.append(Index(file, query=query))
 
@@ -115,24 +114,27 @@ class _Tally:
         self.looks += more.looks
 
 
-def _adaptation_of(network: Runtime, indexes: list[PathLike], length: int) -> Adaptation | None:
-    """Check that the indexes are the model's, and return one adaptation for all: the largest's."""
+def _adaptation_of(
+    network: Runtime, indexes: list[PathLike], length: int
+) -> tuple[bool, Adaptation | None]:
+    """Check that the indexes are the model's. Say if any adapts, and give the largest's for all."""
     found = []
     for index in indexes:
         if isinstance(index, Index):
             check_model(os.fspath(index), index.model, network.fingerprint)
-            found.append((len(index), index.adaptation))
+            found.append((len(index), index.adapts, index.adaptation))
             continue
         with reading(index) as file:
             check_model(index, file.model, network.fingerprint)
             if file.dimensions != length:
                 raise damaged(file.name)
-            found.append((file.count() if len(indexes) > 1 else 0, file.adaptation()))
-    adaptations = [one for _, one in sorted(found, key=lambda pair: -pair[0]) if one]
-    return shared(*adaptations) if adaptations else None
+            found.append((file.count() if indexes[1:] else 0, bool(file.adapts), file.adaptation()))
+    adaptations = [one for _, _, one in sorted(found, key=lambda each: -each[0]) if one]
+    adapts = any(each[1] for each in found) if found else network.adapts
+    return adapts, shared(*adaptations) if adaptations else None
 
 
-def _opened(index: PathLike, query: Likeness, limits: Limits) -> Index:
+def _opened(index: PathLike, query: Likeness | None, limits: Limits) -> Index:
     if isinstance(index, Index):
         return index
     with reading(index) as file:

@@ -15,7 +15,9 @@ from mmps.search.gallery import Limits, absolute
 from mmps.search.hits import Hit, printable
 from mmps.search.query import ImageLike
 from mmps.search.times import clock
-from sipn.adaptation.whitening import Adaptation
+from sipn.adaptation.tracks import Footage
+from sipn.adaptation.whitening import MOST_PEOPLE, Adaptation
+from sipn.search.adapting import in_order
 from sipn.search.index_file import PERSON, IndexFile, boxes_of, damaged, reading
 from sipn.search.likeness import Likeness
 from sipn.search.sources import Source, camera_of
@@ -44,7 +46,7 @@ class Index:
 
     Attributes:
         model: The fingerprint of its weights.
-        adaptation: What it has learned of its footage, if anything.
+        adapts, adaptation: Whether it is to learn from its footage, and what it has learned.
         sources: The files whose people are searched.
         changed: The files that have changed since. Their stored people are not searched.
     """
@@ -58,6 +60,7 @@ class Index:
         self._people = np.empty(count, PERSON)
         self._vectors = np.empty(count if query is not None else (count, file.dimensions), "f4")
         self.adaptation, self._stored = file.adaptation(), file.sources()
+        self.adapts = bool(file.adapts)
         self._lengths: tuple[Adaptation, np.ndarray] | None = None
         ids = np.array([source.id for source in self._stored], int)
         self._source = np.empty(count, int)
@@ -86,6 +89,11 @@ class Index:
 
     def __fspath__(self) -> str:
         return self.path or ""
+
+    def footage(self) -> Footage:
+        """Return what to adapt to. It has to have been opened with no query."""
+        rows, frames, cameras = in_order(self._stored, self._people, MOST_PEOPLE)
+        return Footage(self._vectors[rows], frames, cameras)
 
     def within(self, limits: Limits) -> list[Source]:
         """Return the sources that the limits admit."""

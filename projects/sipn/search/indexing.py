@@ -27,6 +27,7 @@ from sipn.search.sources import Source, describe_source
 
 DEFAULT_FPS = 4.0
 _MAX_FPS = 1000
+_FIRST_ADAPTATION = 300  # boxes
 _COMMIT_SECONDS = 1  # the most work that a kill loses, beside the batch in hand
 
 logger = logging.getLogger(__name__)
@@ -105,8 +106,11 @@ def drop_sources(index: PathLike, sources: PathLike | Iterable[PathLike]) -> lis
 
 def fill(file: IndexFile, network: Runtime, jobs: list[Job], limits: Limits) -> Summary:
     """Do the jobs. Each commit holds whole frames, and says which frame each video has reached."""
-    writer, committed = _Writer(file), time.monotonic()
+    writer, committed = _Writer(file, network.spread), time.monotonic()
     expected = _frames_in(jobs, limits)
+    # An index can be searched before it is finished, so it adapts whenever it has doubled.
+    earlier = file.count() if file.adapts else 0
+    adapt_at = max(earlier * (file.adaptation() is not None), _FIRST_ADAPTATION)
     with (
         closing(batches(samples(jobs, limits), network.batch_size)) as ahead,
         tqdm(desc="Indexing", total=expected, unit="frame", delay=2, mininterval=1) as progress,
@@ -116,6 +120,9 @@ def fill(file: IndexFile, network: Runtime, jobs: list[Job], limits: Limits) -> 
             found = iter(network.detect(frames) if frames else ())
             for sample in batch:
                 writer.write(sample, None if sample.pixels is None else next(found))
+            if file.adapts and writer.summary.boxes >= adapt_at:
+                adapt_index(file, is_final=False)
+                adapt_at = earlier + 2 * writer.summary.boxes
             if time.monotonic() - committed >= _COMMIT_SECONDS:
                 file.commit()
                 committed = time.monotonic()
@@ -127,8 +134,8 @@ def fill(file: IndexFile, network: Runtime, jobs: list[Job], limits: Limits) -> 
 class _Writer:
     """Stores samples in their order, linking people within each video."""
 
-    def __init__(self, file: IndexFile) -> None:
-        self._file, self.summary = file, Summary()
+    def __init__(self, file: IndexFile, spread: float) -> None:
+        self._file, self._spread, self.summary = file, spread, Summary()
         self._earlier = {source.path: source for source in file.sources()}
         self._source: Source | None = None
         self._linker: Linker | None = None
@@ -141,7 +148,7 @@ class _Writer:
             # Only now, so that a file that turns out unreadable costs the index nothing.
             if source.id is None and source.path in self._earlier:
                 self._file.drop(self._earlier[source.path])
-            self._linker = _linker(self._file, source)
+            self._linker = _linker(self._file, source, self._spread)
         self._source = source = self._file.save(source)
         self.summary.indexed += source.complete
         if people is not None:
@@ -155,11 +162,11 @@ class _Writer:
             self.summary.boxes += len(people)
 
 
-def _linker(file: IndexFile, source: Source) -> Linker | None:
+def _linker(file: IndexFile, source: Source, spread: float) -> Linker | None:
     """Return a video's linker, in the state that its stored frames left it."""
     if source.fps is None:
         return None
-    linker, blocks = Linker(source.fps), file.people(source) if source.id else ()
+    linker, blocks = Linker(source.fps, spread), file.people(source) if source.id else ()
     rows = (row for block in blocks for row in zip(*block, strict=True))
     for _, together in itertools.groupby(rows, key=lambda row: row[0]["frame"]):
         people, embeddings = map(np.array, zip(*together, strict=True))

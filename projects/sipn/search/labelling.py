@@ -37,7 +37,9 @@ def model_labels(index: PathLike) -> Annotations:
 
     marked = Annotations()
     marked.begin(Path(index), "0")
-    marked.dropped[f"boxes past the {MOST_BOXES:,} that are taken, evenly spread"] += left_out
+    marked.dropped[f"boxes past the {MOST_BOXES:,} that are taken, from each camera in turn"] += (
+        left_out
+    )
     for rows in footage.crowds:
         first = people[rows.start]
         source = sources[int(first["source"])]
@@ -52,11 +54,14 @@ def model_labels(index: PathLike) -> Annotations:
 
 
 def _identities(people: np.ndarray, footage: Footage) -> np.ndarray:
-    """Number the people. Someone who is seen once has -1, since they may be anyone else."""
+    """Number the people, with -1 for the unlabelled."""
     if not len(people):
         return np.zeros(0, int)
     tracks = renumbered((people["source"].astype(np.int64) << 32) + people["sighting"])
     stills = np.flatnonzero(people["frame"] < 0)  # which an index does not link
     tracks[stills] = tracks.max() + 1 + follow(footage[stills])
-    tracks = join(footage, renumbered(tracks))
-    return np.where(np.bincount(tracks)[tracks] > 1, tracks, -1)
+    # Someone who is seen once may be anyone, and comparing all such would take long.
+    followed, identities = np.bincount(tracks)[tracks] > 1, np.full(len(tracks), -1)
+    if followed.any():
+        identities[followed] = join(footage[followed], renumbered(tracks[followed]))
+    return identities

@@ -15,7 +15,8 @@ _JITTER, _SPEED = 0.15, 0.6  # heights, and heights a second, that cost one _MOT
 _MAX_ABSENCE = _MAX_COST / _ABSENCE_WEIGHT  # about three seconds
 _SLOWEST_CAMERA = 2.0  # seconds between frames. A longer gap counts as an absence
 _LOOK_MEMORY, _VELOCITY_MEMORY = 1.0, 0.7  # seconds
-_USUAL_SPREAD, _USUAL_SPREAD_FRAMES = 0.6, 5  # stands in until people have been seen together
+USUAL_SPREAD = 0.6  # of a trained model
+_USUAL_SPREAD_FRAMES = 5
 
 
 @dataclass
@@ -41,14 +42,15 @@ class Linker:
 
     Args:
         fps: The rate at which frames are sampled.
+        spread: One less the cosine of two strangers, until some have been seen together.
     """
 
-    def __init__(self, fps: float) -> None:
+    def __init__(self, fps: float, spread: float = USUAL_SPREAD) -> None:
         self._sampling = 1 / fps
         self._last_time, self._shortest_gap = -np.inf, _SLOWEST_CAMERA
         self._tracks: dict[int, _Track] = {}
         self._next = 0
-        self._spread_sum = _USUAL_SPREAD * _USUAL_SPREAD_FRAMES
+        self._spread_sum = spread * _USUAL_SPREAD_FRAMES
         self._spread_frames = _USUAL_SPREAD_FRAMES
 
     def link(self, time: float, boxes: np.ndarray, embeddings: np.ndarray) -> np.ndarray:

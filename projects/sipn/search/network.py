@@ -17,18 +17,21 @@ from sipn.engine.person_table import memory_state
 from sipn.engine.stored_network import build
 from sipn.evaluation.metric import as_detections
 from sipn.evaluation.predictions import Detections
+from sipn.models.crop_search import CropPersonSearch
 from sipn.search.runtime import Runtime
 from sipn.starter.assembly import starter_file
+from sipn.starter.names import is_starter
 
 _GPU_BATCH, _CPU_BATCH = 8, 2
 _NO_BOXES = np.zeros((0, 4))
 
 
 class Network(Runtime):
-    """Runs a model file or checkpoint with the test pipeline that it was trained for."""
+    """Runs the starter, a model file or a checkpoint, with the test pipeline that it describes."""
 
     def __init__(self, path: PathLike, device: str | None = None) -> None:
         chosen = _device(device)
+        path = starter_file(path) if is_starter(path) else path
         stored = read_model(path, "sipn")
         super().__init__(stored.description, path)
         model, self.pipeline, _ = build(stored, path, "mmdet")
@@ -56,6 +59,12 @@ class Network(Runtime):
         (embeddings,) = self.model.embed(batch["inputs"], [batch["data_samples"][0].query_boxes])
         return embeddings.cpu().numpy()
 
+    @torch.no_grad()
+    def embed_query(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
+        if isinstance(self.model, CropPersonSearch):  # which needs no scene around the person
+            return self.model.reid_head(image, box[None])[0].cpu().numpy()
+        return super().embed_query(image, box)
+
     def _packed(self, images: Sequence[np.ndarray], query_boxes: np.ndarray) -> dict:
         with DefaultScope.overwrite_default_scope("mmdet"):
             packed = [self.pipeline({"img": image, "query_boxes": query_boxes}) for image in images]
@@ -74,22 +83,6 @@ class Network(Runtime):
             )
             for sample in samples
         ]
-
-
-class StarterNetwork(Network):
-    """The starter, whose embeddings come from a box's own pixels, at any scale."""
-
-    def __init__(self, name: PathLike, device: str | None = None) -> None:
-        _device(device)  # before anything is downloaded
-        super().__init__(starter_file(name), device)
-
-    @torch.no_grad()
-    def embed_query(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
-        return self.model.reid_head(image, box[None])[0].cpu().numpy()
-
-    @property
-    def dimensions(self) -> int:
-        return self.model.reid_head.out_channels
 
 
 def fingerprint(weights: dict[str, torch.Tensor]) -> str:

@@ -13,6 +13,7 @@ from mmps.errors import UserError
 from mmps.files import PathLike
 from sipn.evaluation.predictions import Detections
 from sipn.search.calibration import Calibration
+from sipn.search.linking import USUAL_SPREAD
 from sipn.search.query import at_scene_scale
 from sipn.starter.names import is_starter
 
@@ -27,6 +28,7 @@ class Runtime(ABC):
         frame_size: The usual (width, height) of the training frames.
         person_height: The median height of a person in such a frame.
         batch_size: How many frames ``detect`` is fastest with.
+        spread: The usual distance of two strangers, as in ``Linker``.
         adapts: Whether its embeddings are adapted to the footage, unless the user says not to.
     """
 
@@ -39,6 +41,7 @@ class Runtime(ABC):
             width, height = description["frame_size"]
             self.frame_size = (int(width), int(height))
             self.person_height = float(description["person_height"])
+            self.spread = float(description.get("spread", USUAL_SPREAD))
             stored = description.get("calibration")
             self.calibration = None if stored is None else Calibration.from_json(stored)
         except (LookupError, TypeError, ValueError) as error:
@@ -66,7 +69,7 @@ class Runtime(ABC):
     @cached_property
     def dimensions(self) -> int:
         """The length of an embedding."""
-        return self(np.zeros((64, 64, 3), np.uint8), np.array([[0, 0, 32, 64]]))[1].shape[1]
+        return len(self.embed_query(np.zeros((64, 64, 3), np.uint8), np.array([0, 0, 16, 32])))
 
 
 def open_runtime(model: PathLike, device: str | None, runtime: str | None) -> Runtime:
@@ -76,12 +79,8 @@ def open_runtime(model: PathLike, device: str | None, runtime: str | None) -> Ru
         raise UserError(f"The runtime is {runtime!r}. Use {' or '.join(RUNTIMES)}.")
     if exported and runtime == "torch":
         raise UserError(f"torch cannot run {model}. Give the model file that it was exported from.")
-    if is_starter(model):
-        if runtime == "onnx":
-            raise UserError("The starter runs in torch only. Leave out --runtime.")
-        from sipn.search.network import StarterNetwork
-
-        return StarterNetwork(model, device)
+    if is_starter(model) and runtime == "onnx":
+        raise UserError(f"ONNX needs a model file, and {model} is none. Leave out --runtime.")
     if exported or runtime == "onnx":
         need_onnx("onnxruntime")
         from sipn.search.onnx_network import OnnxNetwork

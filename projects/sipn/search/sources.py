@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import socket
 import stat
 from contextlib import suppress
@@ -10,9 +11,12 @@ from typing import NamedTuple
 
 from mmps.errors import UserError
 from mmps.files import content_digest
-from mmps.images import around_number
 from mmps.search.gallery import absolute
 from mmps.video import is_video
+
+#: Any number in a name, but a short one that is not its last and follows a letter or starts it.
+#: That one, as in cam1_0007 or 2_0007, is taken to name a camera.
+_COUNTER = re.compile(r"((?:^|[^\W\d_]_?)\d{1,2}(?=\D+\d))|\d+")
 
 
 class Source(NamedTuple):
@@ -67,15 +71,16 @@ def camera_of(source: object) -> str:
     return place_of(source)[0]
 
 
-def place_of(source: object) -> tuple[str, int, str]:
+def place_of(source: object) -> tuple[str, list[int], str]:
     """Return a key that sorts files by camera, and a camera's images with 9 before 10."""
     if not isinstance(source, str | os.PathLike):
-        return "", 0, ""
+        return "", [], ""
     if is_video(path := absolute(source)):
-        return path, 0, path
+        return path, [], path
     folder, name = os.path.split(path)
-    before, number, after = around_number(name.rpartition(".")[0])
-    return f"{folder}{os.sep}{before}*{after}", int(number or 0), path
+    stem = name.rpartition(".")[0]
+    numbers = [int(digits) for digits in re.findall(r"\d+", stem)]
+    return folder + os.sep + _COUNTER.sub(lambda match: match[1] or "*", stem), numbers, path
 
 
 def describe_source(path: str, fps: float | None) -> Source:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 import sipn.register  # noqa: F401  # isort: skip  (first: it installs the toolbox's adapter)
@@ -18,6 +19,7 @@ from mmps.model_file import (
     StoredModel,
     encode_description,
     read_checkpoint,
+    read_description,
     unmatched_weights,
     write_model,
 )
@@ -41,6 +43,7 @@ def description() -> dict:
         "method": "sipn",
         "trained": False,
         "adapts": True,
+        "spread": 0.15,
         "frame_size": _FRAME,
         "person_height": _FRAME[1] / 4,
         "model": {
@@ -89,7 +92,8 @@ def starter_file(name: PathLike) -> Path:
     key = hashlib.sha256(repr((encode_description(described), versions)).encode()).hexdigest()
     try:
         path = Path(constants.HF_ASSETS_CACHE, "mmps") / f"starter-{key[:16]}.safetensors"
-        if path.is_file():
+        with suppress(UserError):  # it is missing or damaged, and is made again
+            read_description(path)
             return path
         writable_folder(path.parent)
     except (OSError, UserError) as error:

@@ -36,13 +36,21 @@ def test_pictures_in_no_order_get_no_links_even_beside_a_video():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_stretches_are_whole_frames_from_all_over(seed):
+def test_stretches_are_whole_frames_from_all_over_and_from_every_camera(seed):
     rng = np.random.default_rng(seed)
-    frames = np.arange(20_000).repeat(rng.integers(0, 9, 20_000))
-    kept = frames[stretches(frames, 10_000)]
-    assert 9000 <= len(kept) <= 10_100
-    assert np.isin(frames, kept).sum() == len(kept)
-    assert (np.histogram(kept, 5, (0, 20_000))[0] > 0).all()
+    frames = np.arange(40_000).repeat(rng.integers(0, 9, 40_000))
+    cameras = np.searchsorted([20_000, 20_050, *range(30_000, 40_000, 250)], frames, "right")
+    rows = stretches(frames, cameras, 12_000)
+    assert 12_000 <= len(rows) <= 12_200
+    assert np.isin(frames, frames[rows]).sum() == len(rows)
+    assert set(cameras[rows]) == set(cameras)
+    alone = frames[stretches(frames, 0 * cameras, 12_000)]
+    assert (np.histogram(alone, 5, (0, 40_000))[0] > 1000).all()
+
+
+def test_pictures_that_are_each_a_camera_are_still_taken_in_runs():
+    frames = np.arange(40_000).repeat(3)
+    assert np.mean(np.diff(np.unique(frames[stretches(frames, frames, 12_000)])) == 1) > 0.9
 
 
 def test_frames_with_nobody_make_footage_of_nobody():

@@ -1,9 +1,16 @@
+import random
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score
 
 from sipn.adaptation.tracks import unit
 from sipn.adaptation.whitening import adapt
+from sipn.datasets.records import People, Scene
+from sipn.evaluation.metric import PersonSearchMetric
+from sipn.evaluation.predictions import Detections
+from sipn.search.adapting import shared
 from sipn.search.likeness import Likeness
 from tests.sipn.adaptation.passers_by import LENGTH, in_turn, passers_by
 
@@ -75,3 +82,27 @@ def test_a_search_scores_as_the_literal_matrices_do(seed):
     expected = (np.array(list(map(literal, queries, cameras))) @ gallery.T).mean(axis=0)
     scores = Likeness(queries, cameras, learned)(footage.embeddings, footage.cameras)
     np.testing.assert_allclose(scores, expected, atol=1e-4)
+
+
+def test_two_indexes_share_the_firsts_whitening_and_keep_their_cameras():
+    north, south = (adapt(passers_by(n, camera=f"c{n}", tint=n)[0]) for n in range(2))
+    both = shared(north, south)
+    assert both.gains is north.gains and both.centres["c1"] is south.centres["c1"]
+    assert both.centres.keys() == {"c0", "c1"}
+
+
+def test_the_metric_adapts_its_queries_and_gallery_whatever_their_order():
+    footage, who = passers_by(0)
+    results = []
+    for frame, rows in enumerate(footage.crowds):
+        embeddings = footage.embeddings[rows]
+        boxes = np.array([[0, 0, 20, 50]]) + 30.0 * np.arange(len(embeddings))[:, None]
+        people, name = People(boxes, who[rows]), f"{frame}.jpg"
+        scene = Scene(name, Path(name), None, people, people[[0]], frame=frame)
+        results.append((scene, Detections(boxes, np.ones(len(boxes)), embeddings), embeddings[:1]))
+    random.Random(0).shuffle(results)
+    before, after = (
+        PersonSearchMetric(adapt=flag).compute_metrics(results)["search/mAP"]
+        for flag in (False, True)
+    )
+    assert before < 92 and after > 98

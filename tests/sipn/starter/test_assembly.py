@@ -79,3 +79,10 @@ def test_attention_is_joined_as_torch_packs_it_and_people_become_class_0():
     q, k, v = (tokens @ stored[f"{layer}.{part}_proj.weight"].T for part in "qkv")
     expected = (q @ k.T / 8**0.5).softmax(dim=1) @ v @ stored[f"{layer}.out_proj.weight"].T
     torch.testing.assert_close(attention(tokens, tokens, tokens)[0], expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.usefixtures("empty_cache")
+def test_a_damaged_copy_is_made_again():
+    path = starter_file("starter")
+    path.write_bytes(path.read_bytes()[:9999])
+    assert open_runtime("starter", "cpu", None).adapts

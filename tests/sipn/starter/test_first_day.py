@@ -18,9 +18,12 @@ from mmps_tools import search as search_tool
 from mmps_tools import test as test_tool
 from sipn.boxes import box_iou
 from sipn.datasets.custom import read_custom
-from sipn.search import PersonSearchInferencer, drop_sources, open_index
+from sipn.datasets.drawing import draw_scene
+from sipn.search import PersonSearchInferencer, drop_sources, indexing, open_index
+from sipn.search.calibration import Calibration
+from sipn.search.sources import camera_of, place_of
 from tests.conftest import CONFIGS, DEMO
-from tests.videos import Walks
+from tests.videos import Walks, write_video
 
 pytestmark = pytest.mark.usefixtures("small_starter")
 
@@ -91,7 +94,7 @@ def test_adapting_finds_more_of_each_person(starter, street, indexed):
             right += sum(person_at(street, hit.source, hit.box) == person for hit in hits)
         return right / (22 * 14)
 
-    assert found(starter) > max(found(PersonSearchInferencer("starter", adapt=False)), 0.8)
+    assert found(starter) > max(found(PersonSearchInferencer("starter", adapt=False)) + 0.02, 0.85)
 
 
 def test_a_file_an_open_index_and_loose_frames_give_one_result(starter, street, frames, indexed):
@@ -103,9 +106,9 @@ def test_a_file_an_open_index_and_loose_frames_give_one_result(starter, street, 
 def test_sources_added_later_score_as_in_an_index_made_at_once(
     starter, street, frames, indexed, index_copy
 ):
-    later = sorted(frames.iterdir())[::2]
+    later = [frames / f"gate_{number}.png" for number in range(20, 100)]
     drop_sources(index_copy, later)
-    assert open_index(index_copy).adaptation is None  # half is too little, and none of it stays
+    assert open_index(index_copy).adaptation is None  # the rest is too little, and none of it stays
     assert starter.index(later, index_copy).adapted
     both = [scores(starter, street, index) for index in (indexed, index_copy)]
     np.testing.assert_allclose(*both, atol=0.01)
@@ -122,6 +125,55 @@ def test_what_is_searched_beside_an_adapted_index_is_scored_on_its_scale(
     ]
     np.testing.assert_allclose(beside[1:], [beside[0]] * 2, atol=1e-3)
     assert np.median(beside[0]) < np.median(unadapted) - 0.1
+
+
+def test_an_interrupted_index_is_adapted_as_far_as_it_goes(starter, frames, tmp_path, monkeypatch):
+    detect, calls = starter._network.detect, iter(range(48))
+
+    def until_interrupted(images):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return detect(images)
+
+    monkeypatch.setattr(starter._network, "detect", until_interrupted)
+    monkeypatch.setattr(starter._network, "batch_size", 2)
+    monkeypatch.setattr(indexing, "_COMMIT_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        starter.index(frames, tmp_path / "i.db")
+    assert open_index(tmp_path / "i.db").adaptation is not None
+
+
+def test_indexes_that_are_each_too_small_adapt_together(starter, street, indexed, frames, tmp_path):
+    parts = [shutil.copy(indexed, tmp_path / f"{n}.db") for n in range(3)]
+    for n, part in enumerate(parts):
+        drop_sources(part, [frames / f"gate_{k}.png" for k in range(100) if k * 3 // 100 != n])
+    assert all(open_index(part).adaptation is None for part in parts)
+    together = scores(starter, street, [open_index(parts[0]), *parts[1:]])
+    np.testing.assert_allclose(together, scores(starter, street, indexed), atol=0.01)
+
+
+def test_strangers_who_pass_one_at_a_time_are_not_one_sighting(starter, street, tmp_path):
+    scenes = [draw_scene([look], np.random.default_rng(0))[0] for look in street.looks[:8]]
+    frames = [np.array(scene)[..., ::-1] for scene in scenes for _ in range(3)]
+    starter.index(write_video(tmp_path / "v.mp4", frames, np.arange(24) / 4), tmp_path / "i.db")
+    hits = starter(frames[0][:100, :40], tmp_path / "i.db", top_k=99)
+    assert 6 <= sum(0 < hit.end - hit.start < 0.6 for hit in hits) <= 10
+
+
+@pytest.mark.parametrize(
+    ("names", "cameras"),
+    [
+        (["c1s1_000026", "c1s1_000151", "c2s1_000001"], 2),
+        (["9", "10", "11"], 1),
+        (["cam_2024-01-01_23-59-59", "cam_2024-01-02_00-00-00"], 1),
+        (["cam1_1920x1080_9", "cam1_1920x1080_10", "cam_2_7", "cam_3_7"], 3),
+        (["frame9", "frame10"], 1),
+    ],
+)
+def test_numbered_images_are_put_in_order_under_their_cameras(names, cameras):
+    paths = [f"/footage/{name}.jpg" for name in names]
+    assert sorted(paths[::-1], key=place_of) == paths
+    assert len(set(map(camera_of, paths))) == cameras
 
 
 def test_an_index_remembers_whether_it_adapts(frames, index_copy):
@@ -144,6 +196,18 @@ def test_a_damaged_adaptation_is_refused(index_copy, change):
         connection.executescript(f"UPDATE meta SET {change}")
     with pytest.raises(UserError, match="damaged"):
         open_index(index_copy)
+
+
+def test_a_trained_model_adapts_when_asked_and_then_claims_no_match(model_file, street, frames):
+    def best(adapt):
+        search = PersonSearchInferencer(model_file, adapt=adapt)
+        search._network.calibration = Calibration([1], [0.5], 0.1, 0.9, 9)
+        image, box = street.query(9)
+        return search(image, frames, box)[0]
+
+    plain, changed = best(None), best(True)
+    assert plain.match is not None and changed.match is None
+    assert person_at(street, changed.source, changed.box) == 9
 
 
 def test_the_starter_is_scored_beside_a_trained_models_figures(tiny, tmp_path, monkeypatch):
@@ -179,7 +243,8 @@ def test_sightings_in_a_video_become_its_people(starter, walks_video, tmp_path):
         for person in range(scene.frame // 20 * 3, scene.frame // 20 * 3 + 3):
             overlap = box_iou(scene.people.boxes, walks.box(person, scene.frame)[None])[:, 0]
             pairs |= {(person, key) for key in scene.people.keys[overlap > 0.5].tolist()}
-    assert 10 <= len({person for person, _ in pairs}) <= len(pairs) <= 14
+    people, keys = zip(*(pair for pair in pairs if pair[1] >= 0), strict=True)
+    assert 10 <= len(set(people)) <= len(set(keys)) == len(keys) <= 15
 
 
 def test_model_labels_train_and_are_never_scored(labelled, tmp_path):

@@ -12,7 +12,6 @@ from typing import Any, Literal
 import numpy as np
 
 from mmps.errors import UserError
-from mmps.images import around_number
 from sipn.datasets.records import UNLABELLED, Dropped, People, Scene, person_key
 
 MAX_FILE_BYTES = 256 * 2**20  # a table takes 35 times its size in memory
@@ -130,7 +129,7 @@ class Annotations:
     def image(self, path: Path, fps: float | None = None, **known: Any) -> MarkedFrame:
         """Return the frame of an image. A number in its name gives its video and frame."""
         if (path, None) not in self._frames:
-            before, number, after = around_number(path.stem)
+            before, number, after = _around_number(path.stem)
             if guessed := known.get("video") is None:
                 folder = path.parent.parent if path.parent.name == "img1" else path.parent
                 pattern = path.parent, before.casefold(), after.casefold(), known.get("camera")
@@ -241,6 +240,14 @@ class Annotations:
 
 
 _relative = functools.lru_cache(1024)(os.path.relpath)
+
+
+def _around_number(stem: str) -> tuple[str, str, str]:
+    """Split a name at its frame's number: the last of three digits or more, or else the last."""
+    for digits in (r"\d{3,15}", r"\d{1,15}"):
+        if match := re.fullmatch(rf"(.*)(?<!\d)({digits})(?!\d)(.*)", stem):
+            return match[1], match[2], match[3]
+    return "", "", ""
 
 
 def _canonical_id(person: Any) -> str | None:

@@ -1,0 +1,24 @@
+# What the paper's claims are tried on: the default model on ResNet-50, as in its table 5, for a few
+# minutes. Colour and whitening are off, so that only what was learned is compared.
+_base_ = "../sipn_prw_cpu.py"
+
+model = dict(
+    detector=dict(
+        backbone=dict(
+            _delete_=True,
+            type="TimmBackbone",
+            name="resnet50.tv_in1k",
+            pretrained=True,
+            frozen_norm=True,
+        ),
+        neck=dict(in_channels=[256, 512, 1024]),
+        data_preprocessor=dict(pad_size_divisor=32),
+    ),
+    reid_head=dict(
+        roi_extractor=dict(out_channels=256 + 512 + 1024),
+        stripes=[(256, 8), (512, 4), (1024, 2)],
+        oim_head=dict(in_channels=3 * 2048),
+        colour_stripes=0,
+    ),
+)
+train_cfg = dict(max_epochs=2, val_begin=3)

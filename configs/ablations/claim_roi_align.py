@@ -1,0 +1,4 @@
+# Table 5. With no warp, the sampler is aligned RoIAlign.
+_base_ = "claim_pst.py"
+
+model = dict(reid_head=dict(roi_extractor=dict(predict_theta=False)))
