@@ -21,7 +21,7 @@ from sipn.adaptation.tracks import (
 
 MOST_PEOPLE = 30_000  # to learn from. More add time, and little else
 # With less than these, adapting did harm on some clips.
-_MIN_STRANGERS, _MIN_LINKS, _MIN_TRACKS = 30, 200, 12
+_MIN_STRANGERS, _MIN_LINKS, _MIN_TRACKS, _MIN_FRAMES = 30, 200, 12, 70
 _MIN_LINKED_SHARE = 0.1
 _DIRECTIONS = 192
 _CENTRING = 0.8  # all of the mean would leave nothing of someone who is most of the footage
@@ -102,6 +102,8 @@ def _lack(footage: Footage, tracks: np.ndarray) -> str | None:
         return "few of its frames seem to follow one another"
     if (people := _evenly_many(tracks)) < _MIN_TRACKS:
         return f"it shows about {int(people)} people, and it takes {_MIN_TRACKS}"
+    if (frames := len(footage.crowds)) < _MIN_FRAMES:
+        return f"{frames} of its frames show anybody, and it takes {_MIN_FRAMES}"
     return None
 
 

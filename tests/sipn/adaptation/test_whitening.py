@@ -61,6 +61,7 @@ def test_a_guard_who_is_most_of_a_cameras_footage_is_not_taken_for_its_tint():
         ({"every": 12}, "share a frame 0 times"),
         ({"people": 10}, "seen again in the next frame"),
         ({"people": 4, "stay": 100, "every": 1}, "it takes 12"),
+        ({"people": 40, "every": 1}, "51 of its frames"),
     ],
 )
 def test_too_little_footage_is_named_and_left_alone(options, lack, caplog):
