@@ -2,7 +2,7 @@
 
 That baseline is mmdet's stock ResNet-50 C4 Faster R-CNN, with 128 RoIs in training and 300
 proposals in inference. It has no re-ID head, which flatters it. Both get the same batches, already
-decoded, and take turns.
+decoded and collated, and take turns.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from mmengine.registry import MODELS, init_default_scope
 from mmengine.runner import Runner
 
 import sipn.register  # noqa: F401
+from mmps.hardware import has_fast_bfloat16
 from mmps.model_file import read_model
 from mmps.toolbox.config import read_config, set_everywhere
 from mmps.toolbox.stock import stock_detector
@@ -60,7 +61,9 @@ def milliseconds(steps, batches):
 def trainer(model, amp):
     # At a rate of 0, so that the weights, and with them the work, stay as they are.
     settings = {"optimizer": {"type": "AdamW", "lr": 0}, "clip_grad": {"max_norm": 10}}
-    wrapper = build_optim_wrapper(model, settings | ({"type": "AmpOptimWrapper"} if amp else {}))
+    if amp:
+        settings["type"] = "AmpOptimWrapper" if DEVICE == "cuda" else "AutoAmpOptimWrapper"
+    wrapper = build_optim_wrapper(model, settings)
     return lambda batch: model.train().train_step(batch, wrapper)
 
 
@@ -81,8 +84,8 @@ def main():
 
     with torch.no_grad():
         rows = {"A frame": milliseconds([model.eval().test_step for model in models], testing)}
-    for amp in [False, True] if DEVICE == "cuda" else [False]:
-        name = f"A training step of {len(training[0]['inputs'])}" + ", mixed precision" * amp
+    for amp in [False, True] if DEVICE == "cuda" or has_fast_bfloat16() else [False]:
+        name = f"A training step of {loaders[0].batch_size} frames" + ", mixed precision" * amp
         rows[name] = milliseconds([trainer(model, amp) for model in models], training)
     device = torch.cuda.get_device_name() if DEVICE == "cuda" else "CPU"
     height, width = testing[0]["inputs"][0].shape[1:]
