@@ -1,4 +1,4 @@
-# The output of tools/convert.py, on a CPU. Up to 3,000 frames train within half an hour.
+# The output of tools/convert.py, on a CPU. Up to 6,000 frames of a street train in half an hour.
 _base_ = "sipn_prw_cpu.py"
 
 # Wide frames keep their height: 1920x1080 becomes 640x360.
@@ -8,7 +8,8 @@ train_pipeline[2].scale = test_pipeline[1].scale = scale
 
 data_root = "data/custom"
 dataset = dict(type="CustomPersonDataset", data_root=data_root)
-train_dataloader = dict(dataset=dict(dataset, pipeline=train_pipeline))
+# Two frames, since a collage of four crowded ones would leave a small dataset few steps.
+train_dataloader = dict(batch_size=2, dataset=dict(dataset, pipeline=train_pipeline))
 test_dataloader = dict(dataset=dict(dataset, pipeline=test_pipeline))
 val_dataloader = dict(
     _base_.test_dataloader,
@@ -19,4 +20,5 @@ val_cfg = dict(type="ValLoop")
 
 # People from 30 to 350 pixels tall.
 model = dict(detector=dict(rpn_head=dict(anchor_generator=dict(scales=[2.7, 4.2, 6.5, 11]))))
-train_cfg = dict(_delete_=True, type="SizedTrainLoop", frames=3000, epoch_range=(1, 8))
+train_cfg = dict(_delete_=True, type="SizedTrainLoop", frames=6000, epoch_range=(1, 12))
+auto_scale_lr = dict(base_batch_size=2)
