@@ -245,6 +245,7 @@ class Crowd:
     """A network that sees five new people in every frame."""
 
     fingerprint, dimensions, batch_size = "crowd", 256, 4
+    adapts, spread = False, 1
     rng = np.random.default_rng(0)
 
     def detect(self, images):
