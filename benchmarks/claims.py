@@ -13,12 +13,10 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import torch
 from filelock import FileLock, Timeout
 from PIL import Image
 
 from mmps.files import write_json
-from mmps.hardware import has_fast_bfloat16
 from mmps.images import read_image
 from mmps.search.query import cut_out
 from salr.distances import GALLERY, KISSME, PROBE
@@ -50,7 +48,6 @@ def turned(image, boxes, degrees):
     return np.array(image), np.hstack([centres - halves, centres + halves])
 
 
-@torch.autocast("cpu", torch.bfloat16, enabled=has_fast_bfloat16())
 def on_true_boxes(model, scenes):
     network, rng, results = open_runtime(model, None, None), np.random.default_rng(0), {}
     for scene in (scene for scene in scenes if len(scene.people)):

@@ -10,6 +10,7 @@ model = dict(
             frozen_stages=-1,
             pretrained=None,
             frozen_norm=False,
+            bfloat16_inference=False,  # it is too small to gain
         ),
         neck=dict(in_channels=[32, 32, 48], out_channels=48),
         rpn_head=dict(

@@ -29,6 +29,7 @@ detector = dict(
         frozen_stages=1,
         pretrained=pretrained,
         frozen_norm=True,
+        bfloat16_inference=True,
     ),
     neck=dict(type="FPN", in_channels=[128, 256, 512], out_channels=128, start_level=1, num_outs=2),
     rpn_head=dict(

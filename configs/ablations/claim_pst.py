@@ -10,6 +10,7 @@ model = dict(
             name="resnet50.tv_in1k",
             pretrained=True,
             frozen_norm=True,
+            bfloat16_inference=True,
         ),
         neck=dict(in_channels=[256, 512, 1024]),
         data_preprocessor=dict(pad_size_divisor=32),

@@ -15,7 +15,7 @@ from mmps.files import PathLike
 #: A config's variables are gone once it is read, so setting these at the top level would change
 #: nothing. Each is set instead wherever it is used.
 _SHARED_KEYS = {"data_root", "pretrained", "num_classes"}
-_SHARED_KEYS |= {"frozen_norm", "frozen_stages", "norm_eval"}
+_SHARED_KEYS |= {"frozen_norm", "frozen_stages", "norm_eval", "bfloat16_inference"}
 
 _stock_base_path = Config._get_cfg_path
 

@@ -16,7 +16,7 @@ from torch import Tensor
 from torchvision.ops import nms
 
 from mmps.errors import UserError
-from mmps.hardware import has_fast_bfloat16
+from mmps.hardware import maps_in_bfloat16
 from mmps.search.query import cut_out
 from mmps.stripes import colour_stripes, in_colour_space, pool_stripes
 from sipn.evaluation.predictions import MIN_SCORE
@@ -145,10 +145,8 @@ def _stacked(crops: list[Image.Image], size: tuple[int, int]) -> np.ndarray:
 
 @MODELS.register_module()
 class MixedPrecisionDETR(DETR):
-    """DETR, with its backbone in bfloat16 where a CPU has that. Boxes need float32."""
+    """DETR, with its backbone in bfloat16 where a CPU has that."""
 
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
         images = batch_inputs.contiguous(memory_format=torch.channels_last)
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_fast_bfloat16()):
-            maps = self.backbone(images)
-        return self.neck([level.float() for level in maps])
+        return self.neck(maps_in_bfloat16(self.backbone, images))

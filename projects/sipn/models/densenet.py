@@ -9,7 +9,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from mmps.errors import UserError
-from sipn.models.pretrained_part import PretrainedPart
+from sipn.models.pretrained_part import PretrainedBackbone, PretrainedPart
 
 DENSENET_121 = (6, 12, 24, 16)
 
@@ -31,7 +31,7 @@ class _DenseNetPart(PretrainedPart):
 
 
 @MODELS.register_module()
-class SIPNDenseNet(_DenseNetPart):
+class SIPNDenseNet(_DenseNetPart, PretrainedBackbone):
     """The paper's Pre-extracting Net. DenseNet-121 ends with 512 channels at stride 16.
 
     Stage 0 is the stem, and stages 1 to 3 are a dense block and its transition. A stage's
@@ -45,6 +45,7 @@ class SIPNDenseNet(_DenseNetPart):
         frozen_stages: The last stage that does not train, or -1.
         pretrained: A Hugging Face repository or a file, with torchvision's names.
         frozen_norm: Keep BatchNorm as pretrained, since a batch of scenes is small.
+        bfloat16_inference: Predict in bfloat16 on a CPU that has it, which is twice as fast.
     """
 
     def __init__(
@@ -57,8 +58,10 @@ class SIPNDenseNet(_DenseNetPart):
         frozen_stages: int = -1,
         pretrained: str | None = None,
         frozen_norm: bool = False,
+        bfloat16_inference: bool = False,
     ) -> None:
         super().__init__(slice(-2), block_layers, growth_rate, pretrained, frozen_norm)
+        self.bfloat16_inference = bfloat16_inference
         if transition_pool not in ("avg", "max"):
             raise UserError(f"transition_pool is {transition_pool!r}. Use avg or max.")
         pool = nn.AvgPool2d if transition_pool == "avg" else nn.MaxPool2d
@@ -75,7 +78,7 @@ class SIPNDenseNet(_DenseNetPart):
         if frozen_stages >= 0:
             self.features[: list(layers).index(stage_ends[frozen_stages]) + 1].requires_grad_(False)
 
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+    def maps(self, images: Tensor) -> tuple[Tensor, ...]:
         features, maps = images.contiguous(memory_format=torch.channels_last), []
         for name, layer in self.features.named_children():
             features = layer(features)

@@ -4,10 +4,11 @@ import re
 
 import torch
 from mmengine.model import BaseModule
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmps.errors import UserError
+from mmps.hardware import maps_in_bfloat16
 from mmps.pretrained import load_pretrained
 
 
@@ -39,6 +40,20 @@ class PretrainedPart(BaseModule):
 
     def _norms(self) -> list[_BatchNorm]:
         return [part for part in self.modules() if isinstance(part, _BatchNorm) and part.affine]
+
+
+class PretrainedBackbone(PretrainedPart):
+    """With ``bfloat16_inference``, it predicts in that type on a CPU that has it."""
+
+    bfloat16_inference = False
+
+    def maps(self, images: Tensor) -> tuple[Tensor, ...]:
+        raise NotImplementedError
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        if self.bfloat16_inference and not self.training:
+            return maps_in_bfloat16(self.maps, images)
+        return self.maps(images)
 
 
 def _unwrapped(name: str) -> str:

@@ -12,11 +12,11 @@ from timm.models.vgg import ConvMlp
 from torch import Tensor, nn
 
 from mmps.errors import UserError
-from sipn.models.pretrained_part import PretrainedPart
+from sipn.models.pretrained_part import PretrainedBackbone, PretrainedPart
 
 
 @MODELS.register_module()
-class TimmBackbone(PretrainedPart):
+class TimmBackbone(PretrainedBackbone):
     """Takes images normalised as for ImageNet. Building it fetches nothing, unlike mmpretrain's.
 
     Args:
@@ -28,6 +28,7 @@ class TimmBackbone(PretrainedPart):
             not change with ``name``.
         frozen_norm: Keep BatchNorm as pretrained, since a batch of scenes is small.
         options: Numbers and flags for the model, such as ``drop_path_rate``.
+        bfloat16_inference: Predict in bfloat16 on a CPU that has it, which is twice as fast.
     """
 
     mean: Tensor
@@ -41,10 +42,12 @@ class TimmBackbone(PretrainedPart):
         out_channels: Sequence[int] | None = None,
         frozen_norm: bool = False,
         options: Mapping[str, float] | None = None,
+        bfloat16_inference: bool = False,
     ) -> None:
         features = _feature_network(name, strides, options or {})
         source = f"timm/{name}" if pretrained is True else pretrained or None
         super().__init__(features, source, frozen_norm)
+        self.bfloat16_inference = bfloat16_inference
         self.channels_first = getattr(features, "output_fmt", "NCHW") == "NCHW"
         channels = features.feature_info.channels()
         if out_channels is not None and len(out_channels) != len(strides):
@@ -63,7 +66,7 @@ class TimmBackbone(PretrainedPart):
         self.register_buffer("mean", (own[0] - usual[0]) / usual[1])
         self.register_buffer("std", own[1] / usual[1])
 
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+    def maps(self, images: Tensor) -> tuple[Tensor, ...]:
         images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         return tuple(
             project(level if self.channels_first else level.permute(0, 3, 1, 2))

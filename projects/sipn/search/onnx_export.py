@@ -12,6 +12,7 @@ import torch
 
 from mmps.errors import UserError
 from mmps.files import PathLike
+from sipn.models.pretrained_part import PretrainedBackbone
 from sipn.search.network import Network
 from sipn.search.onnx_graph import Graph
 from sipn.search.onnx_network import FORMAT_VERSION, INPUTS, METADATA_KEY, OUTPUTS, OnnxNetwork
@@ -41,6 +42,9 @@ def export(path: PathLike) -> bytes:
     import onnx
 
     network = Network(path, "cpu")
+    for part in network.model.modules():
+        if isinstance(part, PretrainedBackbone):
+            part.bfloat16_inference = False
     if obstacle := next(_obstacles(network), None):
         raise _refusal(path, obstacle)
     resize = _resizing(network)

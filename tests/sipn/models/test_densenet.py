@@ -54,3 +54,14 @@ def test_missing_or_unmatched_weights_are_an_error(reference, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             SIPNDenseNet(pretrained=source).init_weights()
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_bfloat16_is_for_predicting_on_a_processor_that_has_it(monkeypatch, fast):
+    monkeypatch.setattr("mmps.hardware.has_fast_bfloat16", lambda: fast)
+    backbone = SIPNDenseNet((1, 1, 1, 1), 8, bfloat16_inference=True)
+    images = torch.randn(2, 3, 64, 64)
+    assert torch.equal(backbone(images)[0], backbone.maps(images)[0])
+    (reduced,), (exact,) = backbone.eval()(images), backbone.maps(images)
+    assert reduced.dtype == torch.float32 and torch.equal(reduced, exact) != fast
+    assert (reduced - exact).norm() < 0.03 * exact.norm()
