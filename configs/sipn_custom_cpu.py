@@ -5,6 +5,7 @@ _base_ = "sipn_prw_cpu.py"
 scale = (640, 384)
 train_pipeline, test_pipeline = _base_.train_pipeline, _base_.test_pipeline
 train_pipeline[2].scale = test_pipeline[1].scale = scale
+train_pipeline[2].ratio_range = (0.7, 1.4)
 
 data_root = "data/custom"
 dataset = dict(type="CustomPersonDataset", data_root=data_root)

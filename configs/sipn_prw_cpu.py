@@ -1,11 +1,12 @@
 # Several hundred frames in five minutes on two cores.
 _base_ = ["_base_/sipn_densenet121.py", "_base_/prw.py", "_base_/sipn_runtime.py"]
 
-scale = (480, 384)
+scale = (600, 480)
 train_pipeline = [
     dict(type="LoadScene"),
     dict(type="LoadAnnotations"),
-    dict(type="RandomResize", scale=scale, ratio_range=(0.7, 1.4), keep_ratio=True),
+    # Mostly smaller than in testing, which is cheaper and scores as well.
+    dict(type="RandomResize", scale=scale, ratio_range=(0.56, 1.12), keep_ratio=True),
     dict(type="RandomFlip", prob=0.5),
     dict(type="RandomLighting"),
     dict(type="PackPersonSearchInputs"),
