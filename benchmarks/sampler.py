@@ -36,13 +36,15 @@ def training_step(batch, height, width, people):
         Call((batch, 128, height // 8, width // 8), 8, 128 * batch, (8, 4), warped=False),
         *(Call(shape, s, boxes, (4, 2), map_trains=False, warped=False) for shape, s in maps),
         *(Call(shape, s, boxes, (16, 8), map_trains=s > 4) for shape, s in maps),
+        Call((batch, 3, height, width), 1, boxes, (48, 16), map_trains=False, warped=False),
     ]
 
 
 CASES = {
     "A step of sipn_prw_paper": [Call((1, 512, 36, 63), 16, 131, (7, 7))],
-    "A step of sipn_prw_cpu": training_step(1, 384, 480, people=2),
+    "A step of sipn_prw_cpu": training_step(1, 384, 480, people=8),
     "A step of sipn_prw": training_step(4, 848, 1504, people=13),
+    "1x512x38x63, 128 RoIs of 7x7": [Call((1, 512, 38, 63), 16, 128, (7, 7))],
     "2x1024x38x63, 256 RoIs of 14x14": [Call((2, 1024, 38, 63), 16, 256, (14, 14))],
     "2x256x200x336, 1,024 RoIs of 7x7": [Call((2, 256, 200, 336), 4, 1024, (7, 7))],
     "2x256x25x42, 16 RoIs of 7x7": [Call((2, 256, 25, 42), 32, 16, (7, 7))],

@@ -22,4 +22,7 @@ model = dict(
         colour_stripes=0,
     ),
 )
+test_pipeline = _base_.test_pipeline
+test_pipeline[1].scale = (480, 384)
+test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
 train_cfg = dict(max_epochs=2, val_begin=3)
