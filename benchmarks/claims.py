@@ -1,6 +1,7 @@
 """Try the SIPN paper's claims: train each claim_*.py config, and score it on a holdout.
 
 Runs that WORK already holds are not repeated, and several copies of this script can share it.
+So give a new folder once the data or a config has changed.
 Each model is also scored on true boxes: as they are, loosened, and in turned frames.
 """
 
@@ -31,10 +32,9 @@ from sipn.search.runtime import open_runtime
 ROOT = Path(__file__).parents[1]
 HOLDOUT = 0.3
 #: Each config, and over how many seeds.
-RUNS = dict.fromkeys(["pst", "roi_align", "roi_pool", "oim_positives"], 3) | dict.fromkeys(
-    ["detector_alone", "densenet121", "resnet34", "vgg16"], 1
-)
-RUNS |= dict.fromkeys(["pst_unbounded", "pst_fast", "pst_taught", "pst_parts"], 1)
+RUNS = dict.fromkeys(["pst", "roi_align", "roi_pool", "oim_positives", "pst_unbounded"], 3)
+RUNS |= dict.fromkeys(["detector_alone", "densenet121", "resnet34", "vgg16"], 1)
+RUNS |= dict.fromkeys(["pst_fast", "pst_taught", "pst_parts"], 1)
 TURN, LOOSENESS = 20, 0.3  # degrees, and how far an edge may move out as a share of the box
 
 

@@ -30,11 +30,13 @@ def write_metrics(
     logger.info(f"Figures: {path}")
 
 
-def set_results_aside(work_dir: PathLike, logger: logging.Logger) -> None:
+def set_results_aside(
+    work_dir: PathLike, logger: logging.Logger, config: Path | None = None
+) -> None:
     """Move an earlier run's results into a folder of their own, so that none is overwritten."""
     earlier = [path for pattern in _RESULTS for path in Path(work_dir).glob(pattern)]
     if earlier:
         folder = Path(tempfile.mkdtemp(prefix=time.strftime("before_%Y%m%d_%H%M%S_"), dir=work_dir))
-        for path in earlier:
+        for path in [*earlier, *([config] if config and config.exists() else [])]:
             path.replace(folder / path.name)
         logger.info(f"Moved an earlier run's results to {folder}")

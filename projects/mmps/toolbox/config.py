@@ -85,11 +85,16 @@ def config_errors() -> Iterator[None]:
         raise UserError(f"Check the config and --cfg-options: {error} ({place})") from error
 
 
-def dump_config(cfg: Config, work_dir: PathLike) -> None:
-    """Keep the whole config beside its results. mmengine's dump can replace the config itself."""
+def config_copy(cfg: Config, work_dir: PathLike) -> Path | None:
+    """Return where a run keeps its whole config, or None if that is the config itself."""
     source = Path(cfg.filename or "config.py")
     target = Path(work_dir, source.name)
-    if target.resolve() != source.resolve():
+    return None if target.resolve() == source.resolve() else target
+
+
+def dump_config(cfg: Config, work_dir: PathLike) -> None:
+    """Keep the whole config beside its results. mmengine's dump can replace the config itself."""
+    if target := config_copy(cfg, work_dir):
         cfg.dump(target)
 
 

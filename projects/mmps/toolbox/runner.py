@@ -15,7 +15,7 @@ from mmengine.utils import apply_to
 from mmps.errors import UserError
 from mmps.files import atomic_path
 from mmps.model_file import read_checkpoint, unmatched_weights
-from mmps.toolbox.config import dump_config
+from mmps.toolbox.config import config_copy
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.scalable_runner import ScalableRunner, unwrapped
 
@@ -95,7 +95,9 @@ class SafeRunner(ScalableRunner):
 
     @master_only
     def dump_config(self) -> None:
-        dump_config(self.cfg, self.work_dir)
+        # An earlier run's copy is what resumes it, so that stays until this run saves something.
+        if (copy := config_copy(self.cfg, self.work_dir)) and not copy.exists():
+            self.cfg.dump(copy)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
@@ -150,7 +152,7 @@ class SafeRunner(ScalableRunner):
             if exact or len(unmatched) > len(own) / 2:
                 raise UserError(
                     f"{filename} does not fit this config's model: {summary} do not match. "
-                    "Use the config that it was trained with."
+                    "Use the config that it was trained with, whose copy is in its work folder."
                 )
             self.logger.info(f"{summary} do not match {filename} and start afresh.")
         fitting = {name: tensors[name] for name in (own & tensors.keys()) - set(unmatched)}

@@ -107,7 +107,8 @@ def _windows(frame: Packed, margin: tuple[float, float], backgrounds: float) -> 
     boxes = boxes[area(boxes) > 0]
     room = np.random.uniform(*margin, boxes.shape) * (boxes[:, 3:] - boxes[:, 1:2])
     grown = np.hstack([np.floor(boxes[:, :2] - room[:, :2]), np.ceil(boxes[:, 2:] + room[:, 2:])])
-    windows = _joined(grown.clip(0, np.tile(size, 2)).astype(int))
+    grown = grown.clip(0, np.tile(size, 2)).astype(int)
+    windows = _joined(grown[area(grown) > 0])
     if not windows or np.random.random() < backgrounds:
         windows.append(
             _anywhere(frame, np.ceil(size * np.random.uniform(0.15, 0.35, 2)).astype(int))

@@ -1,4 +1,4 @@
-"""Training samples as the network gets them, from the dataset's own pipeline."""
+"""Training samples as the dataset's own pipeline gives them."""
 
 import colorsys
 from pathlib import Path

@@ -14,6 +14,7 @@ from mmps.model_file import (
     read_checkpoint,
     write_model,
 )
+from mmps.toolbox.config import config_copy, dump_config
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.runner import SafeRunner
 from mmps.work_dir import MODEL_FILE, set_results_aside, write_metrics
@@ -82,8 +83,11 @@ class ExportingRunner(SafeRunner, ABC):
     @master_only
     def _claim_work_dir(self) -> None:
         continuing = self._resume and Path(self._load_from).resolve() == self.latest_checkpoint()
-        if not (self._last_saved or continuing):
-            set_results_aside(self.work_dir, self.logger)
+        if self._last_saved:
+            return
+        if not continuing:
+            set_results_aside(self.work_dir, self.logger, config_copy(self.cfg, self.work_dir))
+        dump_config(self.cfg, self.work_dir)
 
     @on_first_rank
     def _export(self) -> Path:

@@ -8,6 +8,7 @@ from mmdet.registry import HOOKS
 from mmengine.hooks import EMAHook, Hook
 from mmengine.runner import Runner
 
+from mmps.errors import UserError
 from mmps.toolbox.scalable_runner import unwrapped
 from sipn.models.reid_head import RoIReIDHead
 from sipn.ops.ranks import rows_of_all_ranks
@@ -17,11 +18,12 @@ _MOST_STEPS = 1000  # bounds the memory, and leaves out what a long epoch has si
 
 @HOOKS.register_module()
 class WhiteningHook(Hook):
-    """Fits after each epoch, from that epoch's steps, so that every checkpoint is a whole model."""
+    """Fits after each epoch, so that its checkpoint is a whole model, and every 1,000 steps."""
 
     priority = "ABOVE_NORMAL"  # before any hook that saves or scores the model
 
     def before_train(self, runner: Runner) -> None:
+        self._resumed = runner.iter > 0
         self._heads = {
             name: part
             for name, part in unwrapped(runner.model).named_modules()
@@ -39,8 +41,17 @@ class WhiteningHook(Hook):
 
     def after_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         epoch = len(runner.train_dataloader)
-        if self.every_n_train_iters(runner, epoch) or self.is_last_train_iter(runner):
-            for head in self._heads.values():
-                assert head.whitening is not None
+        is_due = any(self.every_n_train_iters(runner, steps) for steps in (epoch, _MOST_STEPS))
+        for head in self._heads.values():
+            assert head.whitening is not None
+            if not head.sightings:
+                raise UserError(
+                    f"{type(head).__name__}.loss keeps no sightings for the whitening. Call "
+                    "RoIReIDHead's loss in it, or set the head's colour_stripes=0 and whiten=False."
+                )
+            # A few steps since a resume know less than the fit that came with the checkpoint.
+            is_short = self._resumed and len(head.sightings) != head.sightings.maxlen
+            keeps = is_short and head.whitening.is_fitted
+            if not keeps and (is_due or self.is_last_train_iter(runner)):
                 seen = map(torch.cat, zip(*head.sightings, strict=True))
                 head.whitening.fit(*rows_of_all_ranks(*seen))

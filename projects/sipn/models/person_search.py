@@ -134,7 +134,7 @@ class PersonSearch(BaseDetector):
                 hooks.enter_context(source.register_forward_hook(partial(capture, name)))
             yield feats
         feats.extend(level for maps in outputs.values() for level in maps)
-        if self.reid_head.colour_stripes:
+        if getattr(self.reid_head, "colour_stripes", 0):
             # A preprocessor that does not normalise has neither.
             mean = getattr(self.data_preprocessor, "mean", 0)
             feats.append(images * getattr(self.data_preprocessor, "std", 1) + mean)

@@ -27,6 +27,10 @@ class Whitening(nn.Module):
         self.register_buffer("centre", torch.zeros(sum(lengths)))
         self.register_buffer("weight", torch.eye(lengths[0], sum(lengths)))
 
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.centre.any())
+
     def forward(self, descriptors: Tensor) -> Tensor:
         return F.normalize(F.linear(descriptors - self.centre, self.weight).float(), dim=1)
 
@@ -50,7 +54,9 @@ class Whitening(nn.Module):
         within = total - sums.T @ (sums / counts[:, None])
         parts = torch.arange(len(total), device=total.device).split(self.lengths)
         whiten = torch.block_diag(*(self._whitener(within[p][:, p], total[p][:, p]) for p in parts))
-        _, axes = torch.linalg.eigh(whiten @ total @ whiten)
+        # With few rows, rounding would otherwise choose among the axes that they do not span.
+        order = torch.linspace(1e-9, 0, len(total), dtype=total.dtype, device=total.device).diag()
+        _, axes = torch.linalg.eigh(whiten @ total @ whiten + order)
         self.centre.copy_(centre)
         self.weight.copy_(len(rows) ** 0.5 * axes.flip(1)[:, : self.lengths[0]].T @ whiten)
 

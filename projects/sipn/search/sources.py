@@ -14,9 +14,8 @@ from mmps.files import content_digest
 from mmps.search.gallery import absolute
 from mmps.video import is_video
 
-#: Any number in a name, but a short one that is not its last and follows a letter or starts it.
-#: That one, as in cam1_0007 or 2_0007, is taken to name a camera.
-_COUNTER = re.compile(r"((?:^|[^\W\d_]_?)\d{1,2}(?=\D+\d))|\d+")
+#: Any number in a name. One that follows a word for a camera, as in cam-1_0007, is captured.
+_NUMBER = re.compile(r"((?<![a-z])(?:c|cam|camera|cctv|ch|channel)[-_ ]?\d{1,3}(?!\d))|\d+", re.I)
 
 
 class Source(NamedTuple):
@@ -80,7 +79,8 @@ def place_of(source: object) -> tuple[str, list[int], str]:
     folder, name = os.path.split(path)
     stem = name.rpartition(".")[0]
     numbers = [int(digits) for digits in re.findall(r"\d+", stem)]
-    return folder + os.sep + _COUNTER.sub(lambda match: match[1] or "*", stem), numbers, path
+    pattern = _NUMBER.sub(lambda match: (len(numbers) > 1 and match[1]) or "*", stem)
+    return folder + os.sep + pattern, numbers, path
 
 
 def describe_source(path: str, fps: float | None) -> Source:

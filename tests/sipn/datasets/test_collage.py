@@ -98,3 +98,9 @@ def test_lighting_moves_all_channels_along_one_line_and_saturates():
     lit = RandomLighting(gain=(1.5, 1.5), veil=20, prob=1)({"img": image})["img"]
     assert lit.dtype == np.uint8
     np.testing.assert_allclose(lit, np.minimum(1.5 * image + lit.min(), 255), atol=1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_frame_whose_people_are_all_outside_it_still_gives_a_picture(seed):
+    picture, sample = collated([frame(1, (64, 48), [[200, 10, 210, 40]], [7])], seed)
+    assert picture.numel() and not len(sample.gt_instances)

@@ -52,3 +52,13 @@ def test_a_descriptor_that_never_varied_has_no_say(each):
     grey, coloured = (torch.cat([rows, torch.full((len(rows), 3), c)], dim=1) for c in (0.1, 0.9))
     torch.testing.assert_close(whitening(grey), whitening(coloured))
     torch.testing.assert_close(whitening(grey).norm(dim=1), torch.ones(len(rows)))
+
+
+def test_the_order_of_a_few_rows_does_not_matter():
+    rows, keys, others = torch.randn(12, 48), torch.arange(12) % 3, torch.randn(9, 48)
+    cosines = []
+    for order in (torch.arange(12), torch.randperm(12)):
+        whitening = Whitening([32, 16])
+        whitening.fit(rows[order], keys[order])
+        cosines.append(whitening(others) @ whitening(others).T)
+    torch.testing.assert_close(*cosines, atol=1e-3, rtol=0)

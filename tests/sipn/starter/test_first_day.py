@@ -168,6 +168,10 @@ def test_strangers_who_pass_one_at_a_time_are_not_one_sighting(starter, street, 
         (["cam_2024-01-01_23-59-59", "cam_2024-01-02_00-00-00"], 1),
         (["cam1_1920x1080_9", "cam1_1920x1080_10", "cam_2_7", "cam_3_7"], 3),
         (["frame9", "frame10"], 1),
+        (["cam_9", "cam_10"], 1),
+        (["img_9_1080p", "img_10_1080p"], 1),
+        (["0007_cam1", "0008_cam1", "0007_cam2"], 2),
+        (["Camera 101_0007", "Camera 102_0007"], 2),
     ],
 )
 def test_numbered_images_are_put_in_order_under_their_cameras(names, cameras):
