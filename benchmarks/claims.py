@@ -32,9 +32,9 @@ from sipn.search.runtime import open_runtime
 ROOT = Path(__file__).parents[1]
 HOLDOUT = 0.3
 #: Each config, and over how many seeds.
-RUNS = dict.fromkeys(["pst", "roi_align", "roi_pool", "oim_positives", "pst_unbounded"], 3)
-RUNS |= dict.fromkeys(["detector_alone", "densenet121", "resnet34", "vgg16"], 1)
-RUNS |= dict.fromkeys(["pst_fast", "pst_taught", "pst_parts"], 1)
+RUNS = dict.fromkeys(["pst", "roi_align", "roi_pool", "oim_positives", "pst_fast", "pst_taught"], 3)
+RUNS |= dict.fromkeys(["pst_unbounded", "pst_parts", "detector_alone"], 1)
+RUNS |= dict.fromkeys(["densenet121", "resnet34", "vgg16"], 1)
 TURN, LOOSENESS = 20, 0.3  # degrees, and how far an edge may move out as a share of the box
 
 
