@@ -1,4 +1,4 @@
-"""What the ablations put in the PST's place. None has measured better, so no default uses one."""
+"""What the ablations put in the PST's place. None is clearly better on detected boxes."""
 
 from collections.abc import Sequence
 from typing import Any
