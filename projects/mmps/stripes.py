@@ -5,6 +5,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+_IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 _FOREGROUND_WIDTH = 0.25  # the standard deviation across a crop, as a share of its width
 
 
@@ -31,6 +32,11 @@ def in_colour_space(crops: np.ndarray, space: str) -> Tensor:
         red, green = (rgb[:, channel] / light - 1 / 3 for channel in (0, 1))
         return torch.stack([2.5 * red + 0.5, 4 * green + 0.5, light / 3.1], dim=1).clamp(0, 1)
     return torch.from_numpy(converted(crops, space)).permute(0, 3, 1, 2) / 255
+
+
+def standardised(images: Tensor) -> Tensor:
+    """Normalise RGB images in [0, 1] as ImageNet networks expect."""
+    return (images - _IMAGENET[0]) / _IMAGENET[1]
 
 
 def colour_stripes(crops: np.ndarray, space: str, bins: tuple[int, ...], stripes: int) -> Tensor:

@@ -8,7 +8,8 @@ from mmengine.registry import DefaultScope
 from mmpretrain.registry import MODELS
 from torch import Tensor, nn
 
-from salr.features import NetworkStripes, standardised
+from mmps.stripes import standardised
+from salr.features import NetworkStripes
 from salr.resizing import Size
 from salr.storage import PARTS, build_estimator
 

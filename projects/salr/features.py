@@ -15,10 +15,8 @@ from torch import Tensor, nn
 from mmps.errors import UserError
 from mmps.model_file import unmatched_weights
 from mmps.pretrained import load_pretrained
-from mmps.stripes import colour_stripes, converted, in_colour_space, pool_stripes
+from mmps.stripes import colour_stripes, converted, in_colour_space, pool_stripes, standardised
 from salr.resizing import Size, resize
-
-_IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
 class PatchHistograms(BaseEstimator):
@@ -158,11 +156,6 @@ class ResNetStripes(NetworkStripes):
         for layer in self.network_.children():
             maps.append(layer(maps[-1]))
         return maps[-len(self.stripes) :]
-
-
-def standardised(images: Tensor) -> Tensor:
-    """Normalise RGB images in [0, 1] as ImageNet networks expect."""
-    return (images - _IMAGENET[0]) / _IMAGENET[1]
 
 
 def _stacked(crops: Sequence[np.ndarray], size: Size) -> np.ndarray:

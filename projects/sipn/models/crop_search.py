@@ -18,11 +18,10 @@ from torchvision.ops import nms
 from mmps.errors import UserError
 from mmps.hardware import maps_in_bfloat16
 from mmps.search.query import cut_out
-from mmps.stripes import colour_stripes, in_colour_space, pool_stripes
+from mmps.stripes import colour_stripes, in_colour_space, pool_stripes, standardised
 from sipn.evaluation.predictions import MIN_SCORE
 from sipn.models.person_search import query_boxes, to_original_pixels
 
-_IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 _CROPS_AT_ONCE = 64
 _COLOUR_SIZE = (48, 16)
 
@@ -130,7 +129,7 @@ class CropStripesHead(BaseModule):
         small, large = _stacked(crops, _COLOUR_SIZE), _stacked(crops, self.size)
         device = self.projection.device
         colours = colour_stripes(small, "HSV", self.colour_bins, self.colour_stripes).to(device)
-        images = (in_colour_space(large, "RGB") - _IMAGENET[0]) / _IMAGENET[1]
+        images = standardised(in_colour_space(large, "RGB"))
         maps = self.backbone(images.to(device))[-1]
         # Narrow stripes, averaged in pairs, have flat tops: each part of the body counts evenly.
         stripes = pool_stripes(maps, 2 * self.stripes).unflatten(1, (-1, 2)).mean(dim=2).flatten(1)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from sipn.adaptation.tracks import unit
+
 _MAX_COST = 0.65
 _MOTION_WEIGHT, _GROWTH_WEIGHT, _ABSENCE_WEIGHT = 0.3, 0.7, 0.2
 _JITTER, _SPEED = 0.15, 0.6  # heights, and heights a second, that cost one _MOTION_WEIGHT
@@ -121,5 +123,4 @@ def _places(boxes: np.ndarray) -> np.ndarray:
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    vectors = vectors.astype(float)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return unit(vectors.astype(float))  # an index stores float16
