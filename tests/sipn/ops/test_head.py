@@ -33,6 +33,8 @@ for batch in batches:
     model(*batch[rank]).backward()
     states.append({name: value.clone() for name, value in head.state_dict().items()})
 torch.save(states, f"{folder}/{rank}.pt")
+torch.distributed.barrier()  # a gloo thread that still holds tensors aborts an exiting Python
+del model  # which would keep the group's threads alive
 torch.distributed.destroy_process_group()
 """
 
