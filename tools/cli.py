@@ -11,6 +11,7 @@ from mmps import __version__
 from mmps.errors import UserError
 
 VERBS = {
+    "configs": "list the shipped configs",
     "train": "train a model, export it and score it",
     "test": "score a model on a config's test set",
     "evaluate": "score saved predictions under any protocol",

@@ -15,7 +15,7 @@ from mmps.files import writable_folder
 
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("config", type=Path)
+    add("config", type=Path, metavar="CONFIG", help="a file, or a name that `mmps configs` lists")
     add("--data-root", help="the dataset's folder")
     add("--holdout", type=float, metavar="SHARE", help="tune on this share of the training set")
     add("--cfg-options", nargs="+", action="extend", default=[], metavar="KEY=VALUE")

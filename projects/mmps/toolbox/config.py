@@ -11,6 +11,7 @@ from mmengine.config import Config, DictAction
 
 from mmps.errors import UserError
 from mmps.files import PathLike
+from mmps.shipped_configs import find_config, shipped_folder
 
 #: A config's variables are gone once it is read, so setting these at the top level would change
 #: nothing. Each is set instead wherever it is used.
@@ -24,7 +25,7 @@ def _base_path(base: str, filename: str) -> tuple[str, str | None]:
     """Find ``mmps::NAME`` among our configs. mmengine knows only its own family's packages."""
     if not base.startswith("mmps::"):
         return _stock_base_path(base, filename)
-    return str(package_folder("mmps_configs") / base.removeprefix("mmps::")), None
+    return str(find_config(shipped_folder() / base.removeprefix("mmps::"))), None
 
 
 Config._get_cfg_path = staticmethod(_base_path)
@@ -38,9 +39,8 @@ def package_folder(name: str) -> Path:
     return Path(spec.origin).parent
 
 
-def read_config(path: Path, import_parts: bool = True) -> Config:
-    if not path.is_file():
-        raise UserError(f"There is no config {path}. The shipped ones are in configs/.")
+def read_config(name_or_path: PathLike, import_parts: bool = True) -> Config:
+    path = find_config(name_or_path)
     try:
         # mmengine prints a config six times a run, and formatting takes longer than a short run.
         cfg = Config.fromfile(path, import_custom_modules=import_parts, format_python_code=False)
