@@ -43,7 +43,7 @@ def main(argv: list[str]) -> None:
         draw_samples(Path(cfg.work_dir, SHEET), datasets["train"])
         print(f"Samples: {Path(cfg.work_dir, SHEET)}")
     else:
-        print("There are no images. These annotations serve tools/evaluate.py, but not training.")
+        print("There are no images. These annotations serve mmps evaluate, but not training.")
     check_no_leak(splits)
     if count := sum(scene.model_labelled for scene in splits["train"]):
         print(f"{count} training frames are model-labelled, so they can give no figures.")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Turn your own annotations into a dataset for sipn_custom.py: cleaned, thinned and split."""
+"""Turn your own annotations into a dataset for sipn_custom: cleaned, thinned and split."""
 
 import argparse
 import sys

@@ -11,7 +11,7 @@ from sipn.datasets.records import Scene, frames_of_people
 def check_has_images(scenes: list[Scene]) -> None:
     if scenes and not scenes[0].path.exists():
         raise UserError(
-            f"There is no image {scenes[0].path}. Annotations alone serve only tools/evaluate.py: "
+            f"There is no image {scenes[0].path}. Annotations alone serve only mmps evaluate: "
             "put the dataset's images in place."
         )
 
@@ -22,7 +22,7 @@ def check_no_leak(splits: dict[str, list[Scene]]) -> None:
         raise UserError(
             "The splits leak, so their figures would be too high:\n"
             + "".join(f"  {leak}\n" for leak in leaks)
-            + "Keep each of these in one split, or split the data with tools/convert.py."
+            + "Keep each of these in one split, or split the data with mmps convert."
         )
 
 

@@ -96,7 +96,7 @@ class CUHKSYSUDataset(PersonSearchDataset):
 
 @DATASETS.register_module()
 class CustomPersonDataset(PersonSearchDataset):
-    """A folder that ``tools/convert.py`` wrote."""
+    """A folder that ``mmps convert`` wrote."""
 
     def read_scenes(self, split: str) -> list[Scene]:
         return read_custom(self.data_root, split, self.source, self.dropped)

@@ -260,7 +260,7 @@ def _numbered(scenes: list[Scene], attribute: str, protocol: str) -> np.ndarray:
         raise UserError(
             f"The protocol {protocol} needs each frame's {attribute}, and the dataset gives none "
             f"for {scenes[values.index(None)].name}. Use the protocol whole"
-            + (", or give tools/convert.py --fps." if attribute == "time" else ".")
+            + (", or give mmps convert --fps." if attribute == "time" else ".")
         )
     return np.unique(values, return_inverse=True)[1]
 

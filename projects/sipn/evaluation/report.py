@@ -1,4 +1,4 @@
-"""All that ``tools/evaluate.py`` says of one model's predictions, or of two."""
+"""All that ``mmps evaluate`` says of one model's predictions, or of two."""
 
 import csv
 import itertools

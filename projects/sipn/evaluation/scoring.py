@@ -184,5 +184,5 @@ def _check_true_boxes(truths: Placed, gallery: Gallery) -> None:
     if not len(truths.box) == len(gallery.box) == len(np.unique(truth[iou > 0.9])):
         raise UserError(
             "The protocol asks for true boxes, and these predictions hold others. "
-            "Write them with tools/test.py --true-boxes --out predictions.npz."
+            "Write them with mmps test --true-boxes --out predictions.npz."
         )
