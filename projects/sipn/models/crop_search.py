@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from mmcv.transforms import BaseTransform
-from mmdet.models import DETR, BaseDetector
+from mmdet.models import DETR
 from mmdet.registry import MODELS, TRANSFORMS
 from mmdet.structures import DetDataSample
 from mmengine.model import BaseModule
@@ -20,7 +20,7 @@ from mmps.hardware import maps_in_bfloat16
 from mmps.search.query import cut_out
 from mmps.stripes import colour_stripes, in_colour_space, pool_stripes, standardised
 from sipn.evaluation.predictions import MIN_SCORE
-from sipn.models.person_search import query_boxes, to_original_pixels
+from sipn.models.detector_wrapper import DetectorWrapper, query_boxes, to_original_pixels
 
 _CROPS_AT_ONCE = 64
 _COLOUR_SIZE = (48, 16)
@@ -35,7 +35,7 @@ class KeepScene(BaseTransform):
 
 
 @MODELS.register_module()
-class CropPersonSearch(BaseDetector):
+class CropPersonSearch(DetectorWrapper):
     """Predicts as ``PersonSearch`` does, from each sample's ``ori_img``. It does not train.
 
     Args:
@@ -48,17 +48,8 @@ class CropPersonSearch(BaseDetector):
     def __init__(
         self, detector: dict, reid_head: dict, person_score: float, nms_iou: float
     ) -> None:
-        built = MODELS.build(detector)
-        super().__init__(data_preprocessor=built.data_preprocessor)
-        self.detector = built
-        self.reid_head = MODELS.build(reid_head)
-        self.person_score, self.nms_iou = person_score, nms_iou
-
-    def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
-        return self.detector.extract_feat(batch_inputs)
-
-    def _forward(self, batch_inputs: Tensor, batch_data_samples: Any = None) -> Any:
-        return self.detector._forward(batch_inputs, batch_data_samples)
+        super().__init__(detector, reid_head, person_score)
+        self.nms_iou = nms_iou
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict:
         raise UserError("CropPersonSearch has nothing to train. Use PersonSearch.")
@@ -66,12 +57,10 @@ class CropPersonSearch(BaseDetector):
     def predict(
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]
     ) -> list[DetDataSample]:
-        samples = self.detector.predict(batch_inputs, batch_data_samples, rescale=False)
+        samples = self.detect_people(batch_inputs, batch_data_samples)
         for sample in samples:
-            found = sample.pred_instances
-            found = found[(found.labels == 0) & (found.scores >= self.person_score)]
+            found = sample.pred_instances[sample.pred_instances.scores >= MIN_SCORE]
             found = found[nms(found.bboxes, found.scores, self.nms_iou)]
-            found.scores = found.scores ** math.log(MIN_SCORE, self.person_score)
             sample.pred_instances = found
             to_original_pixels(sample)
             queries = query_boxes(sample, found.bboxes)

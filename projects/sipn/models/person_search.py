@@ -15,10 +15,11 @@ from torch import Tensor
 
 from mmps.errors import UserError
 from sipn.evaluation.predictions import MIN_SCORE
+from sipn.models.detector_wrapper import DetectorWrapper, query_boxes, to_original_pixels
 
 
 @MODELS.register_module()
-class PersonSearch(BaseDetector):
+class PersonSearch(DetectorWrapper):
     """An unchanged detector, and a head that embeds its final boxes from the same features.
 
     Predictions gain ``pred_instances.embeddings``, and ``query_embeddings`` for the sample's
@@ -42,29 +43,17 @@ class PersonSearch(BaseDetector):
         freeze_detector: bool = False,
         person_score: float = MIN_SCORE,
     ) -> None:
-        if not 0 < person_score < 1:
-            raise UserError(f"person_score is {person_score}. Give a score between 0 and 1.")
-        built = MODELS.build(detector)
-        super().__init__(data_preprocessor=built.data_preprocessor)
-        self.detector = built
-        self.reid_head = MODELS.build(reid_head)
-        self.reid_features = _feature_sources(built, reid_features)
+        super().__init__(detector, reid_head, person_score)
+        self.reid_features = _feature_sources(self.detector, reid_features)
         self.freeze_detector = freeze_detector
-        self.score_power = math.log(MIN_SCORE, person_score)
         if freeze_detector:
-            built.requires_grad_(False).eval()
+            self.detector.requires_grad_(False).eval()
 
     def train(self, mode: bool = True) -> "PersonSearch":
         super().train(mode)
         if self.freeze_detector:
             self.detector.eval()
         return self
-
-    def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
-        return self.detector.extract_feat(batch_inputs)
-
-    def _forward(self, batch_inputs: Tensor, batch_data_samples: Any = None) -> Any:
-        return self.detector._forward(batch_inputs, batch_data_samples)
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict:
         with self._captured_features(batch_inputs) as feats:
@@ -81,12 +70,8 @@ class PersonSearch(BaseDetector):
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True
     ) -> list[DetDataSample]:
         with self._captured_features(batch_inputs) as feats:
-            samples = self.detector.predict(batch_inputs, batch_data_samples, rescale=False)
+            samples = self.detect_people(batch_inputs, batch_data_samples)
         self._check_strides(feats, batch_inputs)
-        for sample in samples:
-            people = sample.pred_instances[sample.pred_instances.labels == 0]
-            people.scores = people.scores**self.score_power
-            sample.pred_instances = people
         found = [get_box_tensor(sample.pred_instances.bboxes) for sample in samples]
         boxes = [
             torch.cat([detected, query_boxes(sample, detected)])
@@ -152,16 +137,3 @@ def _feature_sources(detector: BaseDetector, names: str | Sequence[str]) -> list
             f"Use neck, backbone, or a list from: {stages}."
         )
     return names
-
-
-def query_boxes(sample: DetDataSample, like: Tensor) -> Tensor:
-    """Return the sample's query boxes, which a stock pipeline leaves out."""
-    return sample.get("query_boxes", like.new_zeros(0, 4))
-
-
-def to_original_pixels(sample: DetDataSample) -> None:
-    """Undo the resizing of the predicted boxes, and clip them to the image."""
-    boxes = get_box_tensor(sample.pred_instances.bboxes)
-    boxes = boxes / boxes.new_tensor(sample.scale_factor).repeat(2)
-    height, width = sample.ori_shape[:2]
-    sample.pred_instances.bboxes = boxes.clamp(min=0).minimum(boxes.new_tensor([width, height] * 2))

@@ -13,7 +13,7 @@ from mmdet.structures.bbox import bbox2roi
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from sipn.models.person_search import query_boxes, to_original_pixels
+from sipn.models.detector_wrapper import query_boxes, to_original_pixels
 from sipn.models.proposal_head import AnchorWarps
 
 
