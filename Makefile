@@ -19,8 +19,9 @@ demo: install
 		--box $$(cat $(DEMO)/data/query_box.txt) \
 		--gallery $(DEMO)/data/frames/c1s2_* --out-dir $(DEMO)/search
 
+# One thread for each worker, so that results do not depend on the number of cores.
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 smoke: install
 	$(BIN)/python -m pytest tests/test_smoke.py

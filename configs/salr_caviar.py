@@ -1,4 +1,4 @@
-# CAVIAR4REID's far camera is already small, so nothing is shrunk.
+# SALR on CAVIAR4REID, whose far camera is already small, so nothing is shrunk.
 _base_ = "_base_/salr_runtime.py"
 
 dataset = dict(type="CAVIAR4REID", data_root="data/CAVIAR4REID")

@@ -1,3 +1,4 @@
+# SALR as its paper describes it, on CAVIAR4REID.
 _base_ = "salr_viper_paper.py"
 
 dataset = dict(type="CAVIAR4REID", data_root="data/CAVIAR4REID")

@@ -1,3 +1,4 @@
+# SALR as its paper describes it, on PRID450S.
 _base_ = "salr_viper_paper.py"
 
 dataset = dict(type="PRID450S", data_root="data/prid_450s")

@@ -1,4 +1,4 @@
-# SALR as its paper describes it. "Open" marks what the paper does not say.
+# SALR as its paper describes it, on VIPeR. "Open" marks what the paper does not say.
 _base_ = "salr_viper.py"
 
 model = dict(

@@ -1,4 +1,4 @@
-# The output of tools/convert.py, on one GPU.
+# Your own dataset, from `mmps convert` or `mmps label`, on one GPU.
 _base_ = "sipn_prw.py"
 
 data_root = "data/custom"

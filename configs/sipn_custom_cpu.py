@@ -1,4 +1,4 @@
-# The output of tools/convert.py, on a CPU. Up to 6,000 frames of a street train in half an hour.
+# Your own dataset, on a CPU. Up to 6,000 frames of a street train in half an hour.
 _base_ = "sipn_prw_cpu.py"
 
 # Wide frames keep their height: 1920x1080 becomes 640x360.

@@ -40,6 +40,7 @@ optim_wrapper = dict(
     paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.2), reid_head=dict(lr_mult=0.2))),
     clip_grad=dict(max_norm=10),
 )
+default_hooks = dict(logger=dict(interval=10))  # a step can take seconds
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.01, end=500, by_epoch=False),
     dict(type="CosineAnnealingLR", by_epoch=False),

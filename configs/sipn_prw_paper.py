@@ -1,5 +1,5 @@
-# SIPN as its paper describes it. "Open" marks what the paper does not say. There we follow its
-# authors' code where that is known to us, and Faster R-CNN's usual settings otherwise.
+# SIPN as its paper describes it, on PRW. "Open" marks what the paper does not say. There we follow
+# its authors' code where that is known to us, and Faster R-CNN's usual settings otherwise.
 _base_ = ["_base_/prw.py", "_base_/sipn_runtime.py"]
 
 # Open: the starting weights, and BatchNorm at batch 1. ImageNet's, frozen.

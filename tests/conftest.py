@@ -1,9 +1,11 @@
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # no test may download anything
 
@@ -24,11 +26,21 @@ def seeded_in_mmdet_scope():
         yield
 
 
+def made_once(tmp_path_factory, name, make):
+    """Return a folder that ``make`` has filled, once for all of pytest-xdist's workers."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+    with FileLock(f"{folder}.lock"):
+        if not (done := folder.with_suffix(".done")).exists():
+            make(folder)
+            done.touch()
+    return folder
+
+
 @pytest.fixture(scope="session")
 def drawn(tmp_path_factory):
-    root = tmp_path_factory.mktemp("drawn")
-    write_drawn_dataset(root, seed=3, train_frames=200, test_frames=40)
-    return root
+    draw = partial(write_drawn_dataset, seed=3, train_frames=200, test_frames=40)
+    return made_once(tmp_path_factory, "drawn", draw)
 
 
 @pytest.fixture(scope="session")
@@ -46,9 +58,8 @@ def tiny_copy(tiny, tmp_path):
 @pytest.fixture(scope="session")
 def trained(drawn, tmp_path_factory):
     """The work folder of a shortened demo, which is enough to find people."""
-    work = tmp_path_factory.mktemp("trained")
-    train.main([str(DEMO), "--data-root", str(drawn), "--work-dir", str(work)])
-    return work
+    command = [str(DEMO), "--data-root", str(drawn), "--work-dir"]
+    return made_once(tmp_path_factory, "trained", lambda work: train.main([*command, str(work)]))
 
 
 @pytest.fixture(scope="session")

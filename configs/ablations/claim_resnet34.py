@@ -1,4 +1,4 @@
-# Table 6.
+# Table 6: ResNet-34.
 _base_ = "claim_pst.py"
 
 model = dict(
