@@ -1,15 +1,19 @@
 PYTHON ?= python3
 CONDA ?= micromamba
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 DEMO := work_dirs/demo
 
-.PHONY: install demo test smoke classic lint
+.PHONY: install demo test smoke classic lint constraints
 
 install: .venv/installed
 
-.venv/installed: setup.cfg
+.venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[toolbox,dev]"
+	$(PIP) --editable ".[toolbox,dev]"
+	@# The toolbox asks for the desktop's OpenCV, which does not load on a server with no libGL.
+	@$(BIN)/python -c "import cv2" 2>/dev/null || \
+		$(PIP) --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
 demo: install
@@ -40,4 +44,9 @@ classic: .classic/installed
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
+
+# After upgrading packages in .venv and running the tests, record their versions.
+constraints:
+	$(BIN)/python .ci/constraints.py > constraints.txt

@@ -11,18 +11,18 @@ from mmps import __version__
 from mmps.errors import UserError
 
 VERBS = {
-    "configs": "list the shipped configs",
-    "train": "train a model, export it and score it",
-    "test": "score a model on a config's test set",
-    "evaluate": "score saved predictions under any protocol",
-    "convert": "turn your own annotations into a dataset",
-    "check": "describe a dataset, and look for faults in it",
     "index": "find and store everyone in videos and images",
     "search": "find a person in images, videos and indexes",
     "label": "turn an index into a model-labelled dataset",
+    "convert": "turn your own annotations into a dataset",
+    "draw": "draw a small dataset, to try mmps with no data",
+    "check": "describe a dataset, and look for faults in it",
+    "configs": "list the shipped configs",
+    "train": "train a model, save it and score it",
+    "test": "score a model on a config's test set",
+    "evaluate": "score saved predictions under any protocol",
     "export": "write a model as ONNX",
-    "doctor": "describe the installed stack, and how to mend it",
-    "draw": "draw a dataset of scenes from a seed",
+    "doctor": "check the install, and say how to mend it",
 }
 
 
@@ -45,19 +45,22 @@ def add_adapt(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--adapt",
         action=argparse.BooleanOptionalAction,
-        help="adapt to the footage, with no labels (default: only the starter does)",
+        help="learn from the footage itself what tells its people apart, with no labels "
+        "(default: only the starter does)",
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="mmps",
-        description="Find a person in uncropped camera frames.",
-        epilog="verbs:\n" + "\n".join(f"  {verb:<10}{about}" for verb, about in VERBS.items()),
+        usage="mmps VERB [ARGUMENT ...]",
+        description="Find a person in uncropped camera frames.\n\nverbs:\n"
+        + "\n".join(f"  {verb:<10}{about}" for verb, about in VERBS.items()),
+        epilog="`mmps VERB --help` describes a verb.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=__version__)
-    parser.add_argument("verb", choices=VERBS, help="see `mmps VERB --help`")
-    verb = parser.parse_args(sys.argv[1:2]).verb
+    parser.add_argument("verb", choices=VERBS, metavar="VERB", help=argparse.SUPPRESS)
+    verb = parser.parse_args(sys.argv[1:2] or ["--help"]).verb
     sys.argv[0] = f"mmps {verb}"
     run(importlib.import_module(f"mmps_tools.{verb}").main, sys.argv[2:])

@@ -1,7 +1,6 @@
 """The arguments that every verb with a CONFIG shares."""
 
 import argparse
-import importlib.util
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,9 +15,21 @@ from mmps.files import writable_folder
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("config", type=Path, metavar="CONFIG", help="a file, or a name that `mmps configs` lists")
-    add("--data-root", help="the dataset's folder")
-    add("--holdout", type=float, metavar="SHARE", help="tune on this share of the training set")
-    add("--cfg-options", nargs="+", action="extend", default=[], metavar="KEY=VALUE")
+    add("--data-root", help="the dataset's folder (default: the config's)")
+    add(
+        "--holdout",
+        type=float,
+        metavar="SHARE",
+        help="for tuning: score on this share of the training set (such as 0.1), not the test set",
+    )
+    add(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change the config, as in train_cfg.max_epochs=2",
+    )
 
 
 def config_parser(description: str | None) -> argparse.ArgumentParser:
@@ -34,7 +45,12 @@ def add_launcher(parser: argparse.ArgumentParser) -> None:
     default = "pytorch" if "TORCHELASTIC_RUN_ID" in os.environ else "none"
     choices = ["none", "pytorch", "slurm", "mpi"]
     add = parser.add_argument
-    add("--launcher", choices=choices, default=default, help="what started several processes")
+    add(
+        "--launcher",
+        choices=choices,
+        default=default,
+        help="what started the processes, if there are several (torchrun needs no flag)",
+    )
     add("--local_rank", "--local-rank", type=int, help=argparse.SUPPRESS)
 
 
@@ -45,8 +61,7 @@ def need_person_search(cfg: Any, message: str) -> None:
 
 def data_config_from(args: argparse.Namespace) -> Any:
     """Return the config for what it says of the data, without the seconds that torch takes."""
-    if not importlib.util.find_spec("mmengine"):
-        toolbox.install()  # which says how to get it
+    toolbox.require("mmengine")
     from mmps.toolbox.config import read_config
 
     return _with_arguments(read_config(args.config, import_parts=False), args)
@@ -55,10 +70,17 @@ def data_config_from(args: argparse.Namespace) -> Any:
 def config_from(args: argparse.Namespace, model: Path | None = None) -> Any:
     """Return the mmengine config that the arguments describe, around ``model`` if given."""
     toolbox.install()
+    from mmengine.registry import RUNNERS
+
     from mmps.toolbox.config import read_config
     from mmps.toolbox.stored_config import adopt_stored_model
 
     cfg = read_config(args.config)
+    if not RUNNERS.get(cfg.runner_type):
+        raise UserError(
+            f"No runner is called {cfg.runner_type}. A config that sets custom_imports has to "
+            "keep sipn.register, sipn.crops or salr.register among them."
+        )
     if model is not None:
         adopt_stored_model(cfg, model)
     cfg = _with_arguments(cfg, args)
@@ -71,9 +93,10 @@ def config_from(args: argparse.Namespace, model: Path | None = None) -> Any:
 def _with_arguments(cfg: Any, args: argparse.Namespace) -> Any:
     from mmps.toolbox.config import apply_options, nested_dicts, set_everywhere
 
-    apply_options(cfg, args.cfg_options)
+    # First, so that an option for one dataset holds against the flag for all.
     if args.data_root is not None:
-        set_everywhere(cfg, "data_root", args.data_root)
+        apply_options(cfg, [f"data_root={args.data_root}"])
+    apply_options(cfg, args.cfg_options)
     if args.holdout is not None:
         if not any("holdout" in part for part in nested_dicts(cfg.to_dict())):
             raise UserError(f"{args.config} has no holdout to set. Leave out --holdout.")

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draw a person-search dataset from a seed, in PRW's layout."""
+"""Draw a small person-search dataset in PRW's layout, for the config sipn_demo."""
 
 import argparse
 import sys
@@ -10,10 +10,11 @@ from mmps_tools.cli import run
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--train-frames", type=int, default=400)
-    parser.add_argument("--test-frames", type=int, default=100)
+    add = parser.add_argument
+    add("out", type=Path, metavar="FOLDER", help="a new or empty one")
+    add("--seed", type=int, default=0, help="chooses the people and scenes (default: 0)")
+    add("--train-frames", type=int, default=400, metavar="N", help="to train on (default: 400)")
+    add("--test-frames", type=int, default=100, metavar="N", help="to test on (default: 100)")
     args = parser.parse_args(argv)
 
     from sipn.datasets.drawn import write_drawn_dataset

@@ -9,10 +9,12 @@ from mmps_tools.config_arguments import need_person_search
 def add_protocol_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("protocol (default: the config's)").add_argument
     add(
-        "--protocol", help="whole, cross-camera, apart, occlusion, low-resolution or a gallery size"
+        "--protocol",
+        help="the frames that a query is searched in: whole, cross-camera, apart, occlusion, "
+        "low-resolution or a gallery size",
     )
     switch = argparse.BooleanOptionalAction
-    add("--flat-iou", action=switch, help="ask an IoU of 0.5 of small people too")
+    add("--flat-iou", action=switch, help="a hit needs an IoU of 0.5, however small the person")
     add("--context", action=switch, help="rescore by context matching (CBGM)")
     add("--true-boxes", action=switch, help="true boxes take the place of detections")
 

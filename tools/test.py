@@ -25,12 +25,18 @@ def main(argv: list[str]) -> None:
     parser = config_parser(__doc__)
     add_launcher(parser)
     add = parser.add_argument
-    add("model", type=Path, help="starter, a model file or a checkpoint")
+    add("model", type=Path, metavar="MODEL", help="the word starter, a model file or a checkpoint")
     add_adapt(parser)
-    add("--out", type=Path, metavar="NPZ", help="save the predictions here")
+    add("--out", type=Path, metavar="NPZ", help="save the predictions, for `mmps evaluate`")
     add("--show-dir", type=Path, help="save each test image here, with its boxes")
     add("--show", action="store_true", help="show each test image in a window")
-    add("--wait-time", type=float, default=2, help="seconds to show each for")
+    add(
+        "--wait-time",
+        type=float,
+        default=2,
+        metavar="SECONDS",
+        help="how long to show each (default: 2)",
+    )
     add("--tta", action="store_true", help=argparse.SUPPRESS)
     add_protocol_arguments(parser)
     args = parser.parse_args(argv)

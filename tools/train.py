@@ -12,7 +12,13 @@ def main(argv: list[str]) -> None:
     parser = config_parser(__doc__)
     add_launcher(parser)
     add = parser.add_argument
-    add("--resume", nargs="?", const="auto", metavar="CKPT", help="default: the latest checkpoint")
+    add(
+        "--resume",
+        nargs="?",
+        const="auto",
+        metavar="CKPT",
+        help="continue from this checkpoint (default: the latest in WORK_DIR)",
+    )
     add("--amp", action="store_true", help="mixed precision: float16 on CUDA, else bfloat16")
     add("--amp-dtype", choices=["float16", "bfloat16"], help="mixed precision, in this type")
     add("--auto-scale-lr", action="store_true", help="scale the learning rate to the batch size")

@@ -43,7 +43,7 @@ def test_mmcvs_nms_honours_its_offset(offset, kept):
 
 @stand_in_only
 def test_any_other_op_says_how_to_get_it():
-    with pytest.raises(UserError, match=r"softnms needs compiled mmcv.*mim install"):
+    with pytest.raises(UserError, match=r"softnms needs compiled mmcv.*conda create"):
         ops.soft_nms(ROIS[:, 1:], torch.ones(2))
 
 

@@ -7,13 +7,16 @@ from mmps.errors import UserError
 from mmps.toolbox.remedies import INSTALL, remedy_for
 
 
+def require(*packages: str) -> None:
+    """Say how to get the toolbox if one of these is missing. None is imported."""
+    if missing := [name for name in packages if not importlib.util.find_spec(name)]:
+        raise UserError(f"This needs {', '.join(missing)}, of the OpenMMLab toolbox. {INSTALL}")
+
+
 def install(*also_needed: str) -> None:
     """Make mmdet and mmpretrain importable. Call this before importing their models."""
     needed = ("mmengine", "mmcv", *also_needed)
-    if missing := [name for name in needed if not importlib.util.find_spec(name)]:
-        raise UserError(
-            f"This needs the OpenMMLab toolbox, and {', '.join(missing)} cannot be found. {INSTALL}"
-        )
+    require(*needed)
     try:
         _load(needed)
     except (AssertionError, ImportError, RuntimeError) as error:

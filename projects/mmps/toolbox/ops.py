@@ -110,8 +110,9 @@ def _focal_loss(
 
 def _refuse(op: str) -> NoReturn:
     raise UserError(
-        f"The op {op} needs compiled mmcv, and this is mmcv-lite. "
-        'Run: pip uninstall -y mmcv-lite && pip install openmim && mim install "mmcv==2.1.0"'
+        f"The op {op} needs compiled mmcv, and this is mmcv-lite. Choose a model without it, "
+        "or install mmps on the classic stack of docs/installing.md, which starts with: "
+        "conda create -n mmps -c conda-forge python=3.10 mmcv=2.1.0 mmdet mmengine torchvision"
     )
 
 

@@ -1,9 +1,9 @@
 """mmdet's own detectors, for use in a config. Importing this does not import torch."""
 
-from mmengine.config import Config, ConfigDict
+from mmengine.config import ConfigDict
 
 from mmps.errors import UserError
-from mmps.toolbox.config import nested_dicts, package_folder
+from mmps.toolbox.config import import_custom_modules, nested_dicts, package_folder, read_any_config
 
 _LOAD_FOR_THEMSELVES = ("SIPNDenseNet", "TimmBackbone")
 _NEED_MMENGINES_LOADER = (
@@ -27,7 +27,9 @@ def stock_detector(name: str, pretrained: str | None) -> ConfigDict:
     folder = package_folder("mmdet") / ".mim/configs"
     if not (folder / name).is_file():
         raise UserError(f"mmdet has no config {name}. Give a path inside {folder}.")
-    detector = Config.fromfile(folder / name).model
+    cfg = read_any_config(folder / name)
+    import_custom_modules(cfg)
+    detector = cfg.model
     parts = [part for part in nested_dicts(detector) if _is_pretrained(part.get("init_cfg"))]
     for part in parts or [detector.backbone]:
         if part["type"] in _LOAD_FOR_THEMSELVES:
