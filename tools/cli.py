@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import logging
 import sys
 from collections.abc import Callable
 
@@ -31,6 +32,7 @@ def run(verb: Callable[[list[str]], None], argv: list[str]) -> None:
     # Importing the toolbox makes a million lasting objects. Scanning them took over a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    logging.raiseExceptions = False  # a log on a full disk would print a traceback for each line
     try:
         verb(argv)
     except (UserError, OSError) as error:

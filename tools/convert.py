@@ -12,18 +12,46 @@ from mmps_tools.cli import run
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("format", choices=["mot", "coco", "csv", "cvat"], type=str.lower)
-    add("sources", type=Path, nargs="+", metavar="SOURCE", help="files; for mot, folders")
-    add("--out", type=Path, required=True, metavar="D")
+    add(
+        "format",
+        choices=["mot", "coco", "csv", "cvat"],
+        type=str.lower,
+        help="the annotations' format",
+    )
+    add(
+        "sources", type=Path, nargs="+", metavar="SOURCE", help="annotation files; for mot, folders"
+    )
+    add("--out", type=Path, required=True, metavar="D", help="the new dataset's folder")
     add("--overwrite", action="store_true", help="replace the dataset that is in D")
-    add("--images", type=Path, metavar="DIR", help="default: near the annotations")
-    add("--category", action="append", metavar="NAME", help="default: person, pedestrian, ...")
+    add(
+        "--images",
+        type=Path,
+        metavar="DIR",
+        help="where the images or videos are (default: in or below the annotations' folder)",
+    )
+    add(
+        "--category",
+        action="append",
+        metavar="NAME",
+        help="a label that means a person (default: person, pedestrian, people, human)",
+    )
     add("--ids", choices=["shared", "per-video"], help="whether an id holds across videos")
-    add("--fps", type=float, help="of numbered images whose source gives no rate")
-    add("--first-frame", type=int, metavar="N", help="the number of a video's first frame")
-    add("--test", type=float, default=0.2, metavar="SHARE", help="default: 0.2")
-    add("--holdout", type=float, default=0.1, metavar="SHARE", help="default: 0.1")
-    add("--seed", type=int, default=0, help="chooses the split")
+    add("--fps", type=float, help="the frame rate of numbered images whose source gives no rate")
+    add(
+        "--first-frame",
+        type=int,
+        metavar="N",
+        help="the number that the annotations give a video's first frame (default: 0; for mot, 1)",
+    )
+    add("--test", type=float, default=0.2, metavar="SHARE", help="to test on (default: 0.2)")
+    add(
+        "--holdout",
+        type=float,
+        default=0.1,
+        metavar="SHARE",
+        help="to tune and calibrate on (default: 0.1)",
+    )
+    add("--seed", type=int, default=0, help="chooses the split (default: 0)")
     add("--keep-all", action="store_true", help="do not thin near-identical frames")
     args = parser.parse_args(argv)
 

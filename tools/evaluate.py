@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Score any model's predictions.npz, with no network and no images. Two files are compared."""
+"""Score any model's saved predictions, or compare two models'. It needs no model and no images."""
 
 import argparse
 import sys
@@ -16,9 +16,20 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_data_arguments(parser)
     add = parser.add_argument
-    add("predictions", type=Path)
-    add("other", type=Path, nargs="?", help="a second model's, to compare with")
-    add("--out", type=Path, required=True, metavar="JSON", help="the rest is written beside it")
+    add(
+        "predictions",
+        type=Path,
+        metavar="PREDICTIONS",
+        help="an .npz file, as `mmps test --out` writes it",
+    )
+    add("other", type=Path, nargs="?", metavar="OTHER", help="a second model's, to compare with")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="JSON",
+        help="the file of figures; tables and plots are written beside it",
+    )
     add_protocol_arguments(parser)
     args = parser.parse_intermixed_args(argv)
 

@@ -28,7 +28,7 @@ def test_each_fault_of_a_broken_stack_gets_its_command(tmp_path):
     assert result.returncode == 1
     for line in ["ok     Many proc", "FAILS  Video: Python crashed", "FAILS  SIPN", "FAILS  CUDA"]:
         assert line in result.stdout
-    assert result.stdout.count("opencv-python-headless\n") == 1
+    assert result.stdout.count("--no-deps opencv-python-headless") == 1
     assert "and mmcv-full have written over each other" in result.stdout
 
 

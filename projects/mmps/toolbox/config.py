@@ -13,7 +13,7 @@ from mmengine.utils import import_modules_from_strings
 
 from mmps import toolbox
 from mmps.errors import UserError
-from mmps.files import PathLike
+from mmps.files import PathLike, atomic_path
 from mmps.shipped_configs import find_config, shipped_folder
 from mmps.toolbox.options import SHARED_KEYS, check_option, parse_value
 
@@ -140,7 +140,8 @@ def config_copy(cfg: Config, work_dir: PathLike) -> Path | None:
 def dump_config(cfg: Config, work_dir: PathLike) -> None:
     """Keep the whole config beside its results. mmengine's dump can replace the config itself."""
     if target := config_copy(cfg, work_dir):
-        cfg.dump(target)
+        with atomic_path(target) as partial:
+            cfg.dump(partial)
 
 
 def set_everywhere(cfg: Config, key: str, value: Any) -> None:
