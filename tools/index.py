@@ -35,14 +35,14 @@ def main(argv: list[str]) -> None:
     if args.sources and args.drop:
         raise UserError("Add sources in one run, and --drop in another.")
 
-    from mmps.search.gallery import find_gallery
+    from mmps.search.gallery import check_present
     from sipn.search import PersonSearchInferencer, drop_sources
 
     if args.drop:
         print(f"Dropped {_count(len(drop_sources(args.out, args.drop)), 'file')}.")
     if args.sources:
         if is_starter(args.model):  # a mistyped path should cost no download
-            find_gallery(args.sources)
+            check_present(args.sources)
         search = PersonSearchInferencer(args.model, args.device, args.runtime, adapt=args.adapt)
         try:
             done = search.index(args.sources, args.out, args.fps)

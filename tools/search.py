@@ -19,14 +19,14 @@ def main(argv: list[str]) -> None:
     args = _arguments(argv)
 
     from mmps.search import outputs
-    from mmps.search.gallery import find_gallery
+    from mmps.search.gallery import check_present
     from mmps.search.hits import printable, verdict
     from mmps.search.times import clock
 
     outputs.start_results(args.out_dir)
     queries = _queries(args.queries, args.box, args.at)
     if is_starter(args.model):  # a mistyped path should cost no download
-        find_gallery(args.gallery)
+        check_present(args.gallery)
     limits = {"sources": args.source, "start": args.start, "end": args.end}
     hits = _inferencer(args)(queries, args.gallery, None, args.top_k, args.out_dir, **limits)
     for rank, hit in enumerate(hits[:_PRINTED], start=1):

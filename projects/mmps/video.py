@@ -29,6 +29,7 @@ VIDEO_SUFFIXES = (
 _FORMATS = "asf,avi,dhav,flv,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg"
 _UNTIMED = ("avi", "h264", "hevc")  # these say when a frame is decoded at most, not when shown
 _RESTARTING = ("dhav", "flv", "mpeg", "mpegts")  # the clock may start again within a file
+MAX_SECONDS = 10**9  # 31 years. A later timestamp is damage
 _SAME_TIME = 1e-6
 _SHORTFALL = 2  # seconds by which a whole video's sound may outlast its pictures
 

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +20,7 @@ from mmps.search.query import ImageLike, check_type, pixels_of
 from mmps.search.times import clock, parse_time
 from mmps.video import VIDEO_SUFFIXES, is_video
 
-_SQLITE = b"SQLite format 3\0"
+_INDEX_SUFFIXES = (".db", ".sqlite", ".sqlite3")
 
 logger = logging.getLogger(__name__)
 
@@ -108,9 +110,16 @@ def find_gallery(items: ImageLike | Iterable[ImageLike]) -> Gallery:
     return gallery
 
 
+def check_present(paths: Iterable[Path]) -> None:
+    """Raise what ``find_gallery`` would for a mistyped path, without walking any folder."""
+    for path in paths:
+        if not path.is_dir():
+            find_images(path)
+
+
 def readable(images: dict[SourceName, ImageLike]) -> Iterator[tuple[SourceName, np.ndarray]]:
     """Decode each image. One that cannot be read is named and skipped."""
-    for source, image in tqdm(images.items(), "Searching", unit="image", delay=2, mininterval=1):
+    for source, image in tqdm(images.items(), "Searching", unit="image", delay=2, disable=None):
         try:
             yield source, pixels_of(image)
         except UserError as error:
@@ -144,5 +153,10 @@ def is_within(path: str, places: list[str]) -> bool:
 def _is_index(path: Path) -> bool:
     if is_video(path) or path.suffix.lower() in IMAGE_SUFFIXES:
         return False
-    with path.open("rb") as file:
-        return file.read(len(_SQLITE)) == _SQLITE
+    # SQLite has to look, since closing the file ourselves would drop this process's locks on it.
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", 0, uri=True)) as file:
+            file.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return path.suffix.lower() in _INDEX_SUFFIXES or str(error) != "file is not a database"
+    return True

@@ -1,5 +1,6 @@
 """Telling who is who from two facts: people stay from frame to frame, and nobody is there twice."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,6 +52,9 @@ class Footage:
         """The rows of each frame."""
         starts = np.unique(self.frames, return_index=True)[1].tolist()
         return [slice(*ends) for ends in pairwise([*starts, len(self.frames)])]
+
+    def pairs_of_strangers(self) -> int:
+        return sum(math.comb(rows.stop - rows.start, 2) for rows in self.crowds)
 
     def likeness_of_strangers(self) -> np.ndarray:
         """Compare each two people who share a frame."""

@@ -94,7 +94,7 @@ def adapt(footage: Footage, quietly: bool = False) -> Adaptation | None:
 
 
 def _lack(footage: Footage, tracks: np.ndarray) -> str | None:
-    if (count := len(footage.likeness_of_strangers())) < _MIN_STRANGERS:
+    if (count := footage.pairs_of_strangers()) < _MIN_STRANGERS:
         return f"people share a frame {count} times, and it takes {_MIN_STRANGERS}"
     if (links := len(tracks) - tracks.max() - 1) < _MIN_LINKS:
         return f"someone is seen again in the next frame {links} times, and it takes {_MIN_LINKS}"

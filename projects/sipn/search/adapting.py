@@ -1,5 +1,6 @@
 """Adapting an index to its footage. Its embeddings stay as the model gave them."""
 
+import hashlib
 from dataclasses import replace
 from functools import lru_cache
 from operator import itemgetter
@@ -15,9 +16,16 @@ from sipn.search.sources import Source, camera_of, place_of
 
 
 def adapt_index(file: IndexFile, is_final: bool = True) -> bool:
-    """Learn afresh from all that an index holds, if it is to be adapted. Say whether it now is."""
-    adaptation = adapt(read_footage(file, MOST_PEOPLE)[1], not is_final) if file.adapts else None
-    file.save_adaptation(bool(file.adapts), adaptation)
+    """Learn from all that an index holds, if it adapts and has changed. Say if it is adapted."""
+    if not file.adapts:
+        return False
+    state = [(source.path, source.digest, source.fps, source.frame) for source in file.sources()]
+    footage = hashlib.sha256(ascii(state).encode()).hexdigest()
+    if footage == file.adapted_to:
+        return file.adaptation() is not None
+    adaptation = adapt(read_footage(file, MOST_PEOPLE)[1], not is_final)
+    # A quiet try that failed is made again, to say why.
+    file.save_adaptation(True, adaptation, footage if adaptation or is_final else None)
     return adaptation is not None
 
 
@@ -40,8 +48,11 @@ def read_footage(file: IndexFile, most: int) -> tuple[np.ndarray, Footage]:
         raise damaged(file.name) from error
     nobody = np.zeros(0, PERSON), np.zeros((0, file.dimensions), np.float32)
     blocks = zip(nobody, *file.people(ids=places["id"][rows]), strict=True)
-    people, embeddings = (np.concatenate(part)[rows.argsort().argsort()] for part in blocks)
-    return people, Footage(embeddings, frames, cameras)
+    people, embeddings = map(np.concatenate, blocks)
+    if len(people) != len(rows):
+        raise damaged(file.name)
+    order = rows.argsort().argsort()
+    return people[order], Footage(embeddings[order], frames, cameras)
 
 
 def in_order(sources: list[Source], people: np.ndarray, most: int) -> tuple[np.ndarray, ...]:

@@ -19,7 +19,7 @@ from sipn.evaluation.predictions import Detections
 from sipn.search.adapting import learned_from_gallery, read_footage, shared
 from sipn.search.frames import Job
 from sipn.search.index import Index, Ranking
-from sipn.search.index_file import check_model, damaged, reading, temporary
+from sipn.search.index_file import check_model, reading, temporary
 from sipn.search.indexing import DEFAULT_FPS, fill
 from sipn.search.likeness import Likeness
 from sipn.search.runtime import Runtime
@@ -118,16 +118,14 @@ def _adaptation_of(
     network: Runtime, indexes: list[PathLike], length: int
 ) -> tuple[bool, Adaptation | None]:
     """Check that the indexes are the model's. Say if any adapts, and give the largest's for all."""
-    found = []
+    found, model = [], (network.fingerprint, length)
     for index in indexes:
         if isinstance(index, Index):
-            check_model(os.fspath(index), index.model, network.fingerprint)
+            check_model(os.fspath(index), (index.model, index.dimensions), model)
             found.append((len(index), index.adapts, index.adaptation))
             continue
         with reading(index) as file:
-            check_model(index, file.model, network.fingerprint)
-            if file.dimensions != length:
-                raise damaged(file.name)
+            check_model(index, (file.model, file.dimensions), model)
             found.append((file.count() if indexes[1:] else 0, bool(file.adapts), file.adaptation()))
     adaptations = [one for _, _, one in sorted(found, key=lambda each: -each[0]) if one]
     adapts = any(each[1] for each in found) if found else network.adapts

@@ -45,7 +45,7 @@ class Index:
     """An index as it was when it was opened, ready for any number of searches.
 
     Attributes:
-        model: The fingerprint of its weights.
+        model, dimensions: The fingerprint of its weights, and the length of their embeddings.
         adapts, adaptation: Whether it is to learn from its footage, and what it has learned.
         sources: The files whose people are searched.
         changed: The files that have changed since. Their stored people are not searched.
@@ -56,7 +56,7 @@ class Index:
     ) -> None:
         """With a ``query``, keep each person's score in place of their embedding."""
         self.path, self.model, self._name = path, file.model, file.name
-        count = file.count()
+        self.dimensions, count = file.dimensions, file.count()
         self._people = np.empty(count, PERSON)
         self._vectors = np.empty(count if query is not None else (count, file.dimensions), "f4")
         self.adaptation, self._stored = file.adaptation(), file.sources()
@@ -74,7 +74,8 @@ class Index:
             if query is not None:  # naming a million images' cameras takes seconds
                 embeddings = query(embeddings, self._cameras[own] if query.adaptation else None)
             self._vectors[rows] = embeddings
-        if filled < count:
+        is_video = np.array([source.is_video for source in self._stored], bool)
+        if filled < count or ((self._people["time"] >= 0) != is_video[self._source]).any():
             raise damaged(file.name)
         self._sighting = _numbered(self._source, self._people["sighting"])
         looks = _numbered(self._sighting, self._people["time"].clip(0, 2**31 - 1))
@@ -165,6 +166,7 @@ class Index:
                 "Some videos have new file times, and are read to see if they have changed. "
                 f"`mmps index` notes the times in {self._name}, which ends this wait."
             )
+        local = {source.path for source in self._stored if source.is_local}
         for source in self._stored:
             if not limits.admits(source.path):
                 self.sources.append(source)
@@ -173,9 +175,9 @@ class Index:
             (self.changed if differs and source.is_local else self.sources).append(source)
             if differs and source.is_local:
                 notes.append(f"{source.path} has changed, so it is read afresh for each search.")
-            elif differs:  # two machines may each have a file of their own at one path
+            elif differs and source.path not in local:  # two machines' files may share a path
                 notes.append(
-                    f"{source.path} is searched as {source.host} had it, not as it is here."
+                    f"{source.path} is searched as {source.host} had it. The file here is another."
                 )
             elif not source.complete:
                 notes.append(f"{source.path} is indexed up to {clock(source.time or 0)} only.")

@@ -20,13 +20,12 @@ from mmps.video import duration, is_video
 from sipn.evaluation.predictions import Detections
 from sipn.search.adapting import adapt_index
 from sipn.search.frames import Job, Sample, batches, samples
-from sipn.search.index_file import EMBEDDING, IndexFile, boxes_of, check_model, writing
+from sipn.search.index_file import EMBEDDING, MAX_FPS, MIN_FPS, IndexFile, boxes_of, writing
 from sipn.search.linking import Linker
 from sipn.search.runtime import Runtime
 from sipn.search.sources import Source, describe_source
 
 DEFAULT_FPS = 4.0
-_MAX_FPS = 1000
 _FIRST_ADAPTATION = 300  # boxes
 _COMMIT_SECONDS = 1  # the most work that a kill loses, beside the batch in hand
 
@@ -55,8 +54,8 @@ def index_sources(
     fps: float | None,
     adapt: bool | None = None,
 ) -> Summary:
-    if fps is not None and not 0 < fps <= _MAX_FPS:
-        raise UserError(f"fps is {fps:g}. Give a rate above 0 and up to {_MAX_FPS}, such as 4.")
+    if fps is not None and not MIN_FPS <= fps <= MAX_FPS:
+        raise UserError(f"fps is {fps:g}. Give a rate above 0 and up to {MAX_FPS}, such as 4.")
     found = find_gallery(sources)
     if found.indexes:
         raise UserError(f"{found.indexes[0]} is an index. Give it to search beside the others.")
@@ -65,21 +64,20 @@ def index_sources(
     paths = [absolute(str(path)) for path in (*found.images, *found.videos)]
     is_new = not Path(out).exists()
     with writing(out, (network.fingerprint, network.dimensions)) as file:
-        check_model(out, file.model, network.fingerprint)
         jobs = list(_jobs(file, paths, fps))
         adapts = next(
             choice for choice in (adapt, file.adapts, network.adapts) if choice is not None
         )
-        file.save_adaptation(adapts, file.adaptation() if adapts else None)
+        if adapts != file.adapts:
+            file.save_adaptation(adapts)
         file.commit()
         summary = fill(file, network, jobs, Limits())
         summary.unchanged = len(paths) - len(jobs)
+        file.commit()
         if summary.skipped == len(paths):
-            file.commit()
             if is_new and not summary.frames:
                 Path(out).unlink()
             raise UserError("None of the sources can be read whole. Try again, or give others.")
-        file.commit()
         summary.adapted = adapt_index(file)
     return summary
 
@@ -113,7 +111,7 @@ def fill(file: IndexFile, network: Runtime, jobs: list[Job], limits: Limits) -> 
     adapt_at = max(earlier * (file.adaptation() is not None), _FIRST_ADAPTATION)
     with (
         closing(batches(samples(jobs, limits), network.batch_size)) as ahead,
-        tqdm(desc="Indexing", total=expected, unit="frame", delay=2, mininterval=1) as progress,
+        tqdm(desc="Indexing", total=expected, unit="frame", delay=2, disable=None) as progress,
     ):
         for batch in ahead:
             frames = [sample.pixels for sample in batch if sample.pixels is not None]
@@ -136,7 +134,7 @@ class _Writer:
 
     def __init__(self, file: IndexFile, spread: float) -> None:
         self._file, self._spread, self.summary = file, spread, Summary()
-        self._earlier = {source.path: source for source in file.sources()}
+        self._earlier = {source.path: source for source in file.sources() if source.is_local}
         self._source: Source | None = None
         self._linker: Linker | None = None
 
@@ -176,37 +174,42 @@ def _linker(file: IndexFile, source: Source, spread: float) -> Linker | None:
 
 def _jobs(file: IndexFile, paths: list[str], fps: float | None) -> Iterator[Job]:
     """Yield a job for each file that is new, changed, unfinished or wanted at another rate."""
-    known = {os.path.realpath(source.path): source for source in file.sources()}
+    known: dict[str, list[Source]] = {}
+    for source in file.sources():
+        known.setdefault(os.path.realpath(source.path), []).append(source)
     gone: dict[int, dict[str, Source]] = {}
-    for absent in (source for path, source in known.items() if not os.path.lexists(path)):
+    for absent in (s for path, some in known.items() if not os.path.lexists(path) for s in some):
         gone.setdefault(absent.size, {})[absent.digest] = absent
     for path in paths:
-        source = known.get(os.path.realpath(path))
-        if source is None and (source := _moved(path, gone)):
-            file.save(source)
-        if source is None:
+        namesakes = known.get(os.path.realpath(path)) or _moved(path, gone)
+        own = next((source for source in namesakes if source.is_local), None)
+        # Another machine's file of this path is another file, unless the content is the same.
+        same = next((source for source in (own, *namesakes) if source and source.is_intact()), None)
+        if not (found := same or own):
             yield Job(path, (fps or DEFAULT_FPS) if is_video(path) else None)
             continue
-        rate = source.fps and (fps or source.fps)
-        if not source.is_intact():
-            logger.warning(f"{source.path} has changed, and is indexed again.")
-            yield Job(source.path, rate)
-        elif rate != source.fps:
-            yield Job(source.path, rate)
-        else:
-            if (here := source.seen_here()) != source:
-                file.save(here)
-            if not source.complete:
-                yield Job(source.path, rate, here)
+        rate = found.fps and (fps or found.fps)
+        if not same:
+            logger.warning(f"{found.path} has changed, and is indexed again.")
+            yield Job(found.path, rate)
+            continue
+        if own and own is not same:
+            file.drop(own)
+        if (here := same.seen_here()) != same or os.path.realpath(path) not in known:
+            file.save(here)
+        if rate != here.fps:
+            yield Job(here.path, rate)
+        elif not here.complete:
+            yield Job(here.path, rate, here)
 
 
-def _moved(path: str, gone: dict[int, dict[str, Source]]) -> Source | None:
+def _moved(path: str, gone: dict[int, dict[str, Source]]) -> list[Source]:
     """Recognise a file among those whose paths are gone, which are keyed by size and digest."""
     with suppress(UserError, OSError, KeyError):
         same_size = gone[Path(path).stat().st_size]
         found = describe_source(path, None)
-        return same_size.pop(found.digest)._replace(path=path, modified=found.modified)
-    return None
+        return [same_size.pop(found.digest)._replace(path=path, modified=found.modified)]
+    return []
 
 
 def _frames_in(jobs: list[Job], limits: Limits) -> int:

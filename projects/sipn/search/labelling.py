@@ -7,10 +7,11 @@ import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import PathLike
+from mmps.video import is_video
 from sipn.adaptation.tracks import Footage, follow, join, renumbered
 from sipn.datasets.sources.annotations import Annotations
 from sipn.search.adapting import read_footage
-from sipn.search.index_file import boxes_of, reading
+from sipn.search.index_file import boxes_of, damaged, reading
 
 MOST_BOXES = 100_000
 _MIN_PEOPLE = 2
@@ -43,6 +44,8 @@ def model_labels(index: PathLike) -> Annotations:
     for rows in footage.crowds:
         first = people[rows.start]
         source = sources[int(first["source"])]
+        if not source.is_video == is_video(source.path) == (first["frame"] >= 0):
+            raise damaged(str(index))
         if source.is_video:
             frame = marked.video_frame(Path(source.path), int(first["frame"]))
         else:

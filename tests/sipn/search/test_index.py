@@ -8,6 +8,7 @@ import pytest
 
 from mmps.errors import UserError
 from mmps.search.gallery import Limits
+from sipn.adaptation.tracks import unit
 from sipn.evaluation.predictions import Detections
 from sipn.search import Index, open_index
 from sipn.search.index_file import temporary
@@ -25,7 +26,7 @@ def test_ranking_agrees_with_a_literal_search(seed):
             source = file.save(Source(name, "elsewhere", 0, 0, name, 4, 40, 10, complete=True))
             for frame in range(rng.integers(40)):
                 present = rng.permutation(6)[: rng.integers(4)]
-                embeddings = rng.normal(size=(len(present), 8)).astype(np.float16)
+                embeddings = unit(rng.normal(size=(len(present), 8))).astype(np.float16)
                 people = Detections(np.ones((len(present), 4)), present, embeddings)
                 file.add(source._replace(frame=frame, time=frame / 4), people, present)
                 for sighting, embedding in zip(present, embeddings, strict=True):
@@ -55,6 +56,9 @@ class Payload:
 ENDLESS = (
     "WITH RECURSIVE n(key, value) AS (SELECT 1, 1 UNION ALL SELECT 1, 1 FROM n) SELECT * FROM n"
 )
+TRIGGER = "CREATE TRIGGER t AFTER INSERT ON people BEGIN DELETE FROM sources; END"
+EDITING = "PRAGMA writable_schema = ON; UPDATE sqlite_master"
+CHECKED = f"{EDITING} SET sql = replace(sql, 'score REAL', 'score REAL CHECK (zeroblob(1e9))')"
 
 
 @pytest.mark.parametrize(
@@ -63,10 +67,18 @@ ENDLESS = (
         ("PRAGMA user_version = 2", "newer mmps"),
         ("PRAGMA application_id = 0", "not an mmps index"),
         (f"DROP TABLE meta; CREATE VIEW meta AS {ENDLESS}", "damaged"),
-        ("CREATE TRIGGER t AFTER INSERT ON people BEGIN DELETE FROM sources; END", "damaged"),
+        (TRIGGER, "damaged"),
         ("ALTER TABLE people ADD COLUMN big AS (zeroblob(1e9))", "damaged"),
         (f"UPDATE people SET embedding = x'{pickle.dumps(Payload()).hex()}'", "damaged"),
         ("UPDATE people SET embedding = 'import os'", "damaged"),
+        (CHECKED, "damaged"),
+        (f"{TRIGGER}; {EDITING} SET type = 'TRIGGER' WHERE name = 't'", "damaged"),
+        ("CREATE INDEX big ON people (zeroblob(source))", "damaged"),
+        ("DROP TABLE meta; CREATE VIRTUAL TABLE meta USING fts4(key, value)", "damaged"),
+        ("DROP TABLE sources", "damaged"),
+        (f"UPDATE people SET embedding = x'{'0070' * 64}' WHERE id = 3", "damaged"),
+        ("UPDATE people SET embedding = zeroblob(126 + id % 2 * 4)", "damaged"),
+        ("UPDATE sources SET path = CAST(x'2f610062' AS TEXT)", "damaged"),
         ("UPDATE people SET source = 7", "damaged"),
         ("UPDATE people SET x1 = 1e999", "damaged"),
         ("UPDATE sources SET time = 1e999", "damaged"),

@@ -17,8 +17,10 @@ import pytest
 import mmps.video
 from mmps.errors import UserError
 from mmps.images import write_image
+from mmps.search.gallery import find_gallery
+from sipn.adaptation.tracks import unit
 from sipn.evaluation.predictions import Detections
-from sipn.search import PersonSearchInferencer, drop_sources, open_index
+from sipn.search import PersonSearchInferencer, drop_sources, index_file, open_index
 from sipn.search.index_file import writing
 from sipn.search.indexing import Summary, index_sources
 from tests.conftest import CONFIGS
@@ -74,6 +76,26 @@ def test_a_changed_file_or_rate_is_indexed_again(search, walks, clip, tmp_path):
     search.index(clip.parent, tmp_path / "fresh.db", 3)
     query = "SELECT frame, x1, embedding FROM people ORDER BY 1, 2"
     assert rows(index, query) == rows(tmp_path / "fresh.db", query)
+
+
+def test_another_machines_file_of_the_same_path_keeps_its_people(
+    search, find, walks, clip, tmp_path, monkeypatch, caplog
+):
+    index, theirs = tmp_path / "i.db", clip.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr("socket.gethostname", lambda: "far away")
+        search.index(clip, index)
+    before = rows(index)
+    for length in (5, 7):  # the second replaces the first, which is this machine's own
+        walks.write(clip, walks.times[:length])
+        assert search.index(clip, index).indexed == 1
+        assert rows(index)[: len(before)] == before
+        assert rows(index, "SELECT frame FROM sources") == [(9,), (length - 1,)]
+    caplog.clear()
+    assert len(find(0, index, top_k=99)) == 6 and not caplog.text
+    clip.write_bytes(theirs)
+    assert search.index(clip, index) == Summary(unchanged=1)
+    assert rows(index) == before
 
 
 def test_dropping_a_source_erases_it_from_the_file(search, clip, index, index_copy):
@@ -144,6 +166,32 @@ def test_a_second_writer_is_refused_and_a_reader_is_not(search, find, clip, inde
         with pytest.raises(UserError, match="Another run is writing"):
             search.index(clip, index_copy)
         assert len(find(0, index_copy)) == len(find(0, index)) > 0
+
+
+def test_a_commit_outwaits_a_slow_reader(search, clip, index_copy, monkeypatch):
+    monkeypatch.setattr(index_file, "_WAIT", 0.001)
+    with closing(sqlite3.connect(index_copy)) as reader:
+        reader.executescript("BEGIN; SELECT count(*) FROM people")
+        monkeypatch.setattr(index_file.logger, "warning", lambda message: reader.rollback())
+        assert search.index(clip, index_copy).indexed == 1
+        assert not reader.in_transaction
+
+
+def test_looking_at_an_index_keeps_this_processs_lock_on_it(index_copy):
+    script = "import sqlite3, sys; sqlite3.connect(sys.argv[1], 0).execute('BEGIN IMMEDIATE')"
+    with writing(index_copy) as file:
+        file.drop(file.sources()[0])
+        assert find_gallery(index_copy).indexes
+        other = subprocess.run([sys.executable, "-c", script, index_copy], capture_output=True)
+    assert b"database is locked" in other.stderr
+
+
+def test_a_model_that_gives_nan_leaves_the_index_readable(search, clip, index_copy, monkeypatch):
+    broken = Detections(np.ones((1, 4)), np.ones(1), np.full((1, 64), np.nan))
+    monkeypatch.setattr(search._network, "detect", lambda images: [broken] * len(images))
+    with pytest.raises(UserError, match="gives NaN"):
+        search.index(clip, index_copy)
+    assert len(open_index(index_copy).sources) == 1
 
 
 def test_after_real_kills_the_index_is_usable_and_ends_as_if_never_killed(
@@ -250,7 +298,8 @@ class Crowd:
 
     def detect(self, images):
         boxes = np.tile([0, 0, 9, 20], (5, 1)).astype(np.float32)
-        return [Detections(boxes, np.ones(5), self.rng.normal(size=(5, 256))) for _ in images]
+        looks = unit(self.rng.normal(size=(len(images), 5, 256)))
+        return [Detections(boxes, np.ones(5), five) for five in looks]
 
 
 def test_memory_does_not_grow_with_a_videos_length(tmp_path):

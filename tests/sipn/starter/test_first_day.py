@@ -180,6 +180,13 @@ def test_numbered_images_are_put_in_order_under_their_cameras(names, cameras):
     assert len(set(map(camera_of, paths))) == cameras
 
 
+def test_a_run_with_nothing_new_does_not_adapt_again(starter, frames, index_copy, monkeypatch):
+    before = index_copy.read_bytes()
+    monkeypatch.delattr("sipn.search.adapting.adapt")
+    assert starter.index(frames, index_copy).adapted
+    assert index_copy.read_bytes() == before
+
+
 def test_an_index_remembers_whether_it_adapts(frames, index_copy):
     for flags, adapted in ((["--no-adapt"], False), ([], False), (["--adapt"], True), ([], True)):
         call(index_tool, "starter", frames, "--out", index_copy, *flags)
