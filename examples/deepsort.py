@@ -10,17 +10,16 @@ from mmengine.config import Config
 from mmps.errors import UserError
 from mmps.files import atomic_path, writable_folder
 from mmps.images import find_images, read_image
+from mmps.shipped_configs import find_config
 from mmps_tools.cli import run
 from sipn.tracking import build_tracker, track
-
-CONFIGS = Path(__file__).parents[1] / "configs/examples"
 
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a person-search model file")
     parser.add_argument("frames", type=Path, help="a folder of frames, in the order of their names")
-    parser.add_argument("--reid", type=Path, help="a model file that reid_crops.py trained")
+    parser.add_argument("--reid", type=Path, help="a model file that examples/reid_crops trained")
     parser.add_argument("--out", type=Path, required=True, help="such as tracks.txt")
     args = parser.parse_args(argv)
     if args.out.suffix != ".txt":
@@ -30,7 +29,7 @@ def main(argv: list[str]) -> None:
     if not frames:
         raise UserError(f"{args.frames} holds no images. Give a folder of frames.")
 
-    cfg = Config.fromfile(CONFIGS / ("deepsort_crops.py" if args.reid else "deepsort.py"))
+    cfg = Config.fromfile(find_config("examples/deepsort" + "_crops" * bool(args.reid)))
     cfg.model.detector.model = args.model
     if args.reid:
         cfg.model.reid.model = args.reid
