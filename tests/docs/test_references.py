@@ -7,15 +7,33 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from mmps.errors import UserError
 from mmps.shipped_configs import find_config
+from mmps.toolbox.config import apply_options, read_config
 from mmps_tools.cli import VERBS
 from tests.docs.commands import parser_of
 from tests.docs.pages import PAGES, ROOT, anchors, blocks, code_spans, links
+
+CONFIGS = ("sipn_custom_cpu", "ablations/sipn_resnet50", "examples/faster_rcnn", "salr_viper")
 
 
 def target_of(page, link):
     path = urlsplit(link).path
     return ((ROOT / page).parent / path if path else ROOT / page).resolve().relative_to(ROOT)
+
+
+@functools.cache
+def source_words():
+    files = [file for name in ("projects", "benchmarks") for file in ROOT.glob(f"{name}/**/*.py")]
+    return set(re.findall(r"\w+", " ".join(file.read_text(encoding="utf-8") for file in files)))
+
+
+def fits(options, config):
+    try:
+        apply_options(read_config(config), options)
+    except UserError:
+        return False
+    return True
 
 
 @functools.cache
@@ -49,6 +67,16 @@ def test_the_verbs_flags_files_configs_and_python_names_in_the_prose_exist(page)
             assert span == "sipn_crops" or find_config(span)  # the first is a model file's method
         elif re.fullmatch(r"(mmps|salr|sipn)(\.\w+)+", span):
             pkgutil.resolve_name(span)
+        elif re.fullmatch(r"[A-Z]\w*[a-z]\w*", span):  # a class
+            assert span in source_words(), span
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_options_in_the_prose_fit_a_shipped_config(page):
+    for span in code_spans(page):
+        if re.match(r"--cfg-options [a-z]|\w+\.[\w.]+=", span):
+            options = span.removeprefix("--cfg-options ").split()
+            assert any(fits(options, name) for name in CONFIGS), span
 
 
 @pytest.mark.parametrize("verb", VERBS)
