@@ -121,6 +121,7 @@ train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=6)
 optim_wrapper = dict(
     type="OptimWrapper", optimizer=dict(type="SGD", lr=1e-4, momentum=0.9, weight_decay=1e-4)
 )
+default_hooks = dict(logger=dict(interval=10))  # a step can take seconds
 param_scheduler = [dict(type="MultiStepLR", milestones=[2, 4], gamma=0.1)]
 auto_scale_lr = dict(base_batch_size=1)
 

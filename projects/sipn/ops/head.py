@@ -46,6 +46,7 @@ class OIMHead(nn.Module):
         self.memory = OIMMemory(embed_dim, queue_size, momentum, scale)
 
     def forward(self, features: Tensor) -> Tensor:
+        self._check(features)
         return F.normalize(self.projection(self.norm(features)).float(), dim=1)
 
     def loss(
@@ -55,6 +56,7 @@ class OIMHead(nn.Module):
 
         Without ``is_true_box`` (N,), every row is one.
         """
+        self._check(features)
         if self.training and isinstance(self.norm, RunningNorm):
             self.norm.update(features)
         embeddings = self(features)
@@ -64,6 +66,14 @@ class OIMHead(nn.Module):
                 embeddings, keys = embeddings[is_true_box], keys[is_true_box]
             self.memory.update(embeddings, keys)
         return {"loss_oim": self.loss_weight * loss}
+
+    def _check(self, features: Tensor) -> None:
+        channels = self.projection.in_features
+        if not torch.jit.is_tracing() and features.shape[1:] != (channels,):
+            raise UserError(
+                f"The OIM head takes features of shape (N, {channels}), not "
+                f"{tuple(features.shape)}. Pool and flatten them, or change its in_channels."
+            )
 
 
 class RunningNorm(nn.Module):

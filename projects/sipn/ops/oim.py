@@ -1,5 +1,6 @@
 """Online Instance Matching: the paper's equations 7 to 10."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -40,9 +41,13 @@ class OIMMemory(nn.Module):
         self.register_buffer("queue", torch.zeros(queue_size, dim))
         self.register_buffer("queue_pointer", torch.zeros((), dtype=torch.long))
 
-    def reset(self, keys: Tensor | list[int]) -> None:
+    def reset(self, keys: Tensor | Sequence[int]) -> None:
         """Forget everything, and give the table a row for each labelled person in ``keys``."""
         every = torch.as_tensor(keys).to(self.keys)
+        if every.dim() == 0:
+            raise UserError(
+                f"reset takes each person's key, not a count. Give range({int(every)})."
+            )
         self.keys = every[every >= 0].unique()
         self.lookup_table = self.queue.new_zeros(len(self.keys), self.queue.shape[1])
         self.queue.zero_()

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
 
+from mmps.errors import UserError
 from sipn.ops import OIMHead
 from tests.processes import run_together
 
@@ -97,3 +98,20 @@ def test_an_overflow_leaves_the_memory_and_statistics_fp32_and_finite(dtype):
     floats = [buffer for buffer in head.buffers() if buffer.is_floating_point()]
     assert all(each.dtype == torch.float32 and each.isfinite().all() for each in [*floats, loss])
     assert head.memory.queue_pointer == 1
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 6), (3, 6, 1, 1), (3, 7), (6,)])
+def test_features_that_are_not_rows_are_refused_before_anything_changes(shape):
+    head = new_head()
+    for call in (head, lambda features: head.loss(features, torch.tensor([1, 2, 3]))):
+        with pytest.raises(UserError, match=r"\(N, 6\)"):
+            call(torch.randn(shape))
+    assert head.norm.batches == 0
+
+
+def test_a_count_of_people_is_not_taken_for_one_persons_key():
+    memory = new_head().memory
+    with pytest.raises(UserError, match=r"range\(751\)"):
+        memory.reset(751)
+    memory.reset(range(751))
+    assert len(memory.lookup_table) == 751
