@@ -11,7 +11,16 @@ MILLISECOND = Fraction(1, 1000)
 
 
 def write_video(
-    path, frames, times, rotation=0, mirrored=False, codec="libx264", encoder=None, cut=0, **options
+    path,
+    frames,
+    times,
+    rotation=0,
+    mirrored=False,
+    codec="libx264",
+    encoder=None,
+    cut=0,
+    stretch=None,
+    **options,
 ):
     """Encode upright BGR frames, stored turned as a phone stores them if ``rotation`` is given.
 
@@ -25,6 +34,8 @@ def write_video(
         stream = container.add_stream(codec, rate, {"g": "12", **quality, **(encoder or {})})
         packets = []
         stream.codec_context.time_base = tick = 1 / rate if steady else MILLISECOND
+        if stretch:
+            stream.codec_context.sample_aspect_ratio = Fraction(stretch)
         if rotation or mirrored:
             stream.set_display_rotation(rotation, hflip=mirrored)
         for index, (pixels, time) in enumerate(zip(frames, times, strict=True)):

@@ -1,13 +1,14 @@
 """Decoding video. Every tool reads through here, so all agree on pixels, numbers and times.
 
 Frames are numbered from 0 in the order shown. A time is in seconds from the video's start, as a
-player shows it, and comes from the frame's own timestamp.
+player shows it, and comes from the frame's own timestamp. Pixels are those that a player shows
+too: upright, and stretched where the stored ones are not square.
 """
 
 import itertools
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from av.video.frame import PictureType
 from mmps.errors import UserError
 from mmps.files import PathLike
 from mmps.images import MAX_PIXELS
+from mmps.search.times import clock
 
 VIDEO_SUFFIXES = (
     ".264", ".3gp", ".asf", ".avi", ".dav", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v",
@@ -29,7 +31,10 @@ VIDEO_SUFFIXES = (
 _FORMATS = "asf,avi,dhav,flv,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg"
 _UNTIMED = ("avi", "h264", "hevc")  # these say when a frame is decoded at most, not when shown
 _RESTARTING = ("dhav", "flv", "mpeg", "mpegts")  # the clock may start again within a file
-MAX_SECONDS = 10**9  # 31 years. A later timestamp is damage
+_LISTED = ("mov", "matroska")  # these list their key frames, so a seek finds the right one
+_MOST_STRETCH = 4  # a pixel that is said to be wider or taller is taken for square
+_SPARE_KEYS, _UNTIMED_KEYS = 2, 2
+MAX_SECONDS = 1e9  # 31 years. A later timestamp is damage
 _SAME_TIME = 1e-6
 _SHORTFALL = 2  # seconds by which a whole video's sound may outlast its pictures
 
@@ -44,18 +49,31 @@ class Frame:
     time: float
     _decoded: av.VideoFrame
     _display: np.ndarray  # the matrix that turns and mirrors it
+    _stretch: float  # a stored pixel's width, in heights
     _path: PathLike
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        """The upright (width, height) before any stretching, as annotation tools see it."""
+        width, height = self._decoded.width, self._decoded.height
+        return (height, width) if self._is_sideways else (width, height)
+
+    @property
+    def _is_sideways(self) -> bool:
+        return abs(int(self._display[0, 1])) > abs(int(self._display[0, 0]))
 
     def pixels(self) -> np.ndarray:
         """Return the frame upright, as (H, W, 3) uint8 in BGR order."""
+        width = max(round(self._decoded.width * self._stretch), 1)
+        _check_size(self._path, width, self._decoded.height)
         try:
-            pixels = self._decoded.to_ndarray(format="bgr24")
+            pixels = self._decoded.to_ndarray(format="bgr24", width=width)
         except (av.FFmpegError, OSError) as error:
             raise UserError(
                 f"Cannot read the video {self._path}: FFmpeg cannot convert its colours to RGB."
             ) from error
         (a, b), (c, d) = self._display
-        if abs(b) > abs(a):
+        if self._is_sideways:
             pixels, a, d = pixels.swapaxes(0, 1), c, b
         return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
 
@@ -86,17 +104,40 @@ def read_frames(path: PathLike, after: tuple[int, float] | None = None) -> Itera
 
 def frame_at(path: PathLike, time: float) -> np.ndarray:
     """Return the upright BGR frame that is on screen at ``time``."""
-    if not 0 <= time < np.inf:
+    if not 0 <= time <= MAX_SECONDS:
         raise UserError(f"The time is {time:g}. Give seconds from the start of {path}.")
+    return _on_screen(_frames(path, time), time, path)
+
+
+def frames_at(path: PathLike, times: Iterable[float]) -> Iterator[np.ndarray]:
+    """Yield ``frame_at`` each of some rising times. A video that cannot seek is read only once."""
+    with _opened(path) as container:
+        if _can_seek(container):
+            yield from (frame_at(path, time) for time in times)
+            return
+        packets, groups = _packets(container, container.streams.video[0]), _no_groups()
+        for time in times:
+            _skip(container, packets, time, groups)
+            for spare_keys in (0, _SPARE_KEYS):
+                packets, ahead = itertools.tee(packets)
+                container.streams.video[0].codec_context.flush_buffers()
+                if frames := _reaching(container, groups, ahead, spare_keys, time, path):
+                    yield _on_screen(frames, time, path)
+                    break
+            else:
+                yield frame_at(path, time)
+
+
+def _on_screen(frames: Iterator[Frame], time: float, path: PathLike) -> np.ndarray:
     shown = None
-    for frame in _frames(path, time):
+    for frame in frames:
         if frame.time > time + 5e-4:  # times are shown, and typed, in whole milliseconds
             return (shown or frame).pixels()
         shown = frame
     assert shown is not None
     if time > max(shown.time + 0.5, duration(path) or 0):
         raise UserError(
-            f"{path} ends at {shown.time:.2f} s, before {time:g}. Give an earlier time."
+            f"{path} ends at {clock(shown.time, 2)}, before {clock(time, 2)}. Give an earlier time."
         )
     return shown.pixels()
 
@@ -104,9 +145,12 @@ def frame_at(path: PathLike, time: float) -> np.ndarray:
 @contextmanager
 def _opened(path: PathLike) -> Iterator[InputContainer]:
     options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"}
+    limit = {"max_pixels": str(MAX_PIXELS)}  # opening decodes too, and the size may change later
     try:
         # An absolute path, so that a name with a colon in it is never taken for a protocol.
-        container = av.open(str(Path(path).absolute()), container_options=options)
+        container = av.open(
+            str(Path(path).absolute()), container_options=options, options=dict(limit)
+        )
     except av.FFmpegError as error:
         reason = error.strerror if isinstance(error, OSError) else "it is damaged, or is no video"
         raise UserError(f"Cannot read the video {path}: {reason}.") from error
@@ -116,12 +160,19 @@ def _opened(path: PathLike) -> Iterator[InputContainer]:
             raise UserError(
                 f"Cannot read the video {path}: it holds no pictures that we can decode."
             )
-        if streams[0].codec_context.width * streams[0].codec_context.height > MAX_PIXELS:
-            raise UserError(
-                f"Cannot read the video {path}: it has more than {MAX_PIXELS:,} pixels."
-            )
-        streams[0].codec_context.thread_type = "AUTO"
+        decoder = streams[0].codec_context
+        _check_size(path, decoder.width, decoder.height)
+        decoder.thread_type, decoder.options = "AUTO", limit
         yield container
+
+
+def _check_size(path: PathLike, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UserError(f"Cannot read the video {path}: it has more than {MAX_PIXELS:,} pixels.")
+
+
+def _can_seek(container: InputContainer) -> bool:
+    return container.format.name.partition(",")[0] in _LISTED
 
 
 def _stated_duration(container: InputContainer) -> float | None:
@@ -132,31 +183,80 @@ def _stated_duration(container: InputContainer) -> float | None:
 
 def _frames(path: PathLike, start: float) -> Iterator[Frame]:
     """Decode from ``start`` or a little before it. Indices count from there."""
-    # With intra refresh, a key frame is no whole picture, and the first one comes well after it.
-    for spare_keys in (0, 2, None) if start > 0 else (None,):
+    for spare_keys in (0, _SPARE_KEYS, None) if start > 0 else (None,):
         with _opened(path) as container:
-            packets = _packets_from(container, start, spare_keys)
-            frames = _timed(container, _decoded(container, packets), path)
-            first = next(frames, None)
-            if first is None or (spare_keys == 0 and first._decoded.pict_type != PictureType.I):
-                continue
-            if spare_keys is None or first.time <= start:
-                yield first
+            packets, groups = _packets(container, container.streams.video[0]), _no_groups()
+            if spare_keys == 0 and _can_seek(container):
+                # A second early, because some files list key frames by when they are decoded.
+                early = max(int((start - 1) * av.time_base), 0) + (container.start_time or 0)
+                with suppress(av.FFmpegError, OverflowError):  # it is then read from the start
+                    container.seek(early)
+            if spare_keys is not None:
+                _skip(container, packets, start, groups)
+            if frames := _reaching(container, groups, packets, spare_keys, start, path):
                 yield from frames
                 return
-    raise UserError(f"Cannot read the video {path}: no frame of it decodes.")
+    raise UserError(
+        f"Cannot read the video {path}: no frame of it decodes. It is damaged, or has more than "
+        f"{MAX_PIXELS:,} pixels."
+    )
+
+
+def _no_groups() -> deque[list[av.Packet]]:
+    return deque([[]], maxlen=_SPARE_KEYS + _UNTIMED_KEYS + 1)
+
+
+def _skip(
+    container: InputContainer,
+    packets: Iterator[av.Packet],
+    start: float,
+    groups: deque[list[av.Packet]],
+) -> None:
+    """Read up to ``start`` without decoding. Each key frame begins one of ``groups``."""
+    for packet in packets:
+        is_late = _seconds(container, packet.pts or 0) > start
+        if packet.is_keyframe and packet.pts is not None and not is_late:
+            groups.append([])
+        groups[-1].append(packet)
+        if is_late:
+            break
+
+
+def _reaching(
+    container: InputContainer,
+    groups: deque[list[av.Packet]],
+    rest: Iterator[av.Packet],
+    spare_keys: int | None,
+    start: float,
+    path: PathLike,
+) -> Iterator[Frame] | None:
+    """Decode from ``spare_keys`` before the last key frame, if a picture comes by ``start``."""
+    # Untimed formats' times are right only from the second key frame, and B-frames lead it.
+    count = 1 + (spare_keys or 0) + _UNTIMED_KEYS * (container.format.name in _UNTIMED)
+    packets = itertools.chain(*list(groups)[-count:], rest)
+    frames = _timed(container, _decoded(container, packets), path)
+    first = next(frames, None)
+    # With intra refresh, a key frame is no whole picture, and the first one comes well after it.
+    if first is None or (spare_keys == 0 and first._decoded.pict_type != PictureType.I):
+        return None
+    return itertools.chain([first], frames) if spare_keys is None or first.time <= start else None
 
 
 def _timed(
     container: InputContainer, decoded: Iterator[tuple[av.VideoFrame, int | None]], path: PathLike
 ) -> Iterator[Frame]:
     display, step, last = np.eye(2, dtype=np.int32), _step(container), None
+    stretch = float(container.streams.video[0].sample_aspect_ratio or 1)
+    if not 1 / _MOST_STRETCH <= stretch <= _MOST_STRETCH:
+        stretch = 1
     for index, (frame, stamp) in enumerate(decoded):
         if index == 0 and (matrix := frame.side_data.get("DISPLAYMATRIX")):
             display = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+        if stamp is not None and _seconds(container, stamp) == MAX_SECONDS:
+            stamp = None
         if stamp is None and last is not None:  # MPEG-PS stamps only some frames
             stamp = last + step
-        yield Frame(index, _seconds(container, stamp or 0), frame, display, path)
+        yield Frame(index, _seconds(container, stamp or 0), frame, display, stretch, path)
         last = stamp
 
 
@@ -219,49 +319,26 @@ def _step(container: InputContainer) -> int:
 
 def _seconds(container: InputContainer, stamp: int) -> float:
     origin = 0 if container.format.name in _UNTIMED else (container.start_time or 0) / av.time_base
-    return max(round(float(stamp * (container.streams.video[0].time_base or 0)) - origin, 6), 0.0)
-
-
-def _packets_from(
-    container: InputContainer, start: float, spare_keys: int | None
-) -> Iterator[av.Packet]:
-    """Skip, without decoding, to ``spare_keys`` before the key frame of ``start``, if given."""
-    name, packets = container.format.name, _packets(container, container.streams.video[0])
-    if spare_keys is None:
-        return packets
-    if name in _UNTIMED:  # times are right only from the second key frame, and B-frames lead it
-        spare_keys += 2
-    if not spare_keys and name.partition(",")[0] in ("mov", "matroska"):
-        # A second early, because some files list key frames by when they are decoded.
-        with suppress(av.FFmpegError):  # a damaged list: the packets are then read from the start
-            container.seek(max(int((start - 1) * av.time_base), 0) + (container.start_time or 0))
-    groups: deque[list[av.Packet]] = deque([[]], maxlen=spare_keys + 1)
-    for packet in packets:
-        is_late = _seconds(container, packet.pts or 0) > start
-        if packet.is_keyframe and packet.pts is not None and not is_late:
-            groups.append([])
-        groups[-1].append(packet)
-        if is_late:
-            break
-    return itertools.chain(*groups, packets)
+    seconds = round(float(stamp * (container.streams.video[0].time_base or 0)) - origin, 6)
+    return min(max(seconds, 0.0), MAX_SECONDS)
 
 
 def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
     """Yield packets up to the end or the first unreadable byte, on a clock that never restarts."""
-    name, shift, clock, last = container.format.name, 0, 0, None
+    name, shift, ticks, last = container.format.name, 0, 0, None
     step = _step(container)
     try:
         for packet in container.demux(stream):
             if not packet.size:
                 continue
             if name in _UNTIMED:
-                packet.pts = clock if packet.dts is None or name != "avi" else packet.dts
+                packet.pts = ticks if packet.dts is None or name != "avi" else packet.dts
             elif name in _RESTARTING and packet.dts is not None and packet.pts is not None:
                 if last is not None and packet.dts < last:
-                    shift = clock - packet.dts
+                    shift = ticks - packet.dts
                 last = packet.dts
-                clock, packet.pts = packet.dts + shift, packet.pts + shift
-            clock += packet.duration or step
+                ticks, packet.pts = packet.dts + shift, packet.pts + shift
+            ticks += packet.duration or step
             yield packet
     except OSError as error:  # the disk's fault and not the file's, so another try may get further
         raise UserError(f"Cannot read all of {container.name}: {error.strerror}.") from error

@@ -1,10 +1,11 @@
 from contextlib import suppress
 
+import av
 import numpy as np
 import pytest
 
 from mmps.errors import UserError
-from mmps.video import frame_at, read_frames
+from mmps.video import frame_at, frames_at, read_frames
 from tests.videos import write_video
 
 COUNT = 60
@@ -77,8 +78,48 @@ def test_skipping_ahead_gives_what_an_unbroken_read_does(tmp_path, name, options
         np.diff(frames, axis=0), [[1, 0.04, 1]] * (len(frames) - 1), atol=1e-4
     )
     assert [number_of(frame_at(path, time)) for _, time, _ in frames] == [f[2] for f in frames]
+    for some in (frames, sorted(frames[3::17] * 2)):
+        assert [*map(number_of, frames_at(path, [f[1] for f in some]))] == [f[2] for f in some]
     for index, time, _ in frames[::5]:
         assert read((index, time)) == frames[index + 1 :]
+
+
+@pytest.mark.parametrize("suffix", ["ts", "avi"])
+def test_many_moments_of_a_video_that_cannot_seek_take_one_reading(tmp_path, monkeypatch, suffix):
+    path, opened, stock = write(tmp_path / f"a.{suffix}"), [], av.open
+    monkeypatch.setattr(av, "open", lambda *a, **k: opened.append(a) or stock(*a, **k))
+    assert [*map(number_of, frames_at(path, STEADY[::7]))] == list(range(0, COUNT, 7))
+    assert len(opened) == 1
+
+
+@pytest.mark.parametrize(("suffix", "rotation"), [("ts", 0), ("mkv", 0), ("mp4", 0), ("mp4", 90)])
+def test_pixels_that_are_not_square_are_stretched(tmp_path, suffix, rotation):
+    narrow = [numbered(n)[::2] if rotation else numbered(n)[:, ::2] for n in range(20)]
+    path = write_video(tmp_path / f"a.{suffix}", narrow, STEADY[:20], rotation, stretch=2)
+    assert_reads_as(path, STEADY[:20])
+    assert next(read_frames(path)).stored_size == narrow[0].shape[1::-1]
+
+
+def test_frames_past_the_limit_are_never_decoded(tmp_path, monkeypatch, caplog):
+    small = write(tmp_path / "small.ts").read_bytes()
+    large = write_video(tmp_path / "large.ts", [np.zeros((480, 640, 3), np.uint8)] * 3, STEADY[:3])
+    monkeypatch.setattr("mmps.video.MAX_PIXELS", 100_000)
+    with pytest.raises(UserError, match=r"large\.ts.*more than 100,000 pixels"):
+        frame_at(large, 0)
+    (tmp_path / "grows.ts").write_bytes(small * 3 + large.read_bytes())
+    assert {frame.stored_size for frame in read_frames(tmp_path / "grows.ts")} == {(64, 48)}
+    assert "grows.ts is damaged" in caplog.text
+
+
+def test_a_timestamp_past_the_limit_is_replaced(tmp_path):
+    path = write(tmp_path / "a.mkv", [0, 0.1, 0.25, 2e9], encoder={"bf": "0"})
+    assert [frame.time < 9 for frame in read_frames(path)] == [True] * 4
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = write(tmp_path / "a.avi")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "大门".encode("gbk")))
+    assert number_of(frame_at(path, 1)) == 10
 
 
 def test_a_late_clock_is_no_damage(tmp_path, caplog):
@@ -132,5 +173,5 @@ def test_a_mutated_video_is_read_or_refused(tmp_path, suffix):
 
 
 def test_a_time_past_the_end_is_refused(tmp_path):
-    with pytest.raises(UserError, match=r"ends at 5\.90 s"):
+    with pytest.raises(UserError, match=r"ends at 0:05\.90, before 1:00"):
         frame_at(write(tmp_path / "a.mp4"), 60)

@@ -2,14 +2,18 @@
 
 import csv
 import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import PathLike, atomic_path, write_json
-from mmps.search.query import ImageLike, Query
+from mmps.search.query import ImageLike, pixels_of
 from mmps.tables import spreadsheet_text
+from mmps.video import frames_at
 
 SourceName = str | int
 
@@ -63,13 +67,28 @@ class Findings:
     threshold: float | None = None
 
 
-def frame_of(hit: Hit, footage: ImageLike | None) -> np.ndarray | None:
-    """Return the image that a hit is in, if it can still be read."""
+def frames_of(findings: Findings, places: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield the place and the image of each of these hits that can still be seen, in any order."""
+    videos: dict[PathLike, list[tuple[float, int]]] = {}
+    for place in places:
+        time, footage = findings.hits[place].time, findings.footage[place]
+        if time is not None and isinstance(footage, str | os.PathLike):
+            videos.setdefault(footage, []).append((time, place))
+        elif footage is not None:
+            with _shown_if_readable():
+                yield place, pixels_of(footage)
+    for video, moments in videos.items():
+        times, own = zip(*sorted(moments), strict=True)
+        with _shown_if_readable():
+            yield from zip(own, frames_at(video, times), strict=True)
+
+
+@contextmanager
+def _shown_if_readable() -> Iterator[None]:
     try:
-        return None if footage is None else Query(footage, at=hit.time).pixels()
+        yield
     except UserError as error:
         logger.warning(f"{error} A hit in it cannot be shown.")
-        return None
 
 
 def verdict(hits: list[Hit]) -> str:

@@ -10,11 +10,11 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from mmps.files import atomic_path
+from mmps.files import replacing
 from mmps.search import outputs
-from mmps.search.hits import Findings, Hit, frame_of, verdict, write_csv, write_hits
+from mmps.search.hits import Findings, Hit, frames_of, verdict, write_csv, write_hits
 from mmps.search.pictures import HIT_COLOUR, QUERY_COLOUR, close_up, draw_hits, scene
-from mmps.search.query import ImageLike, Picture
+from mmps.search.query import Picture
 from mmps.search.times import clock
 
 _ON_THE_PAGE, _ON_THE_SHEET = 50, 20  # hits that get a picture
@@ -31,27 +31,26 @@ class View(NamedTuple):
 def write_results(folder: Path, queries: list[Picture], findings: Findings) -> None:
     hits = findings.hits
     asked = [_view(*picture, QUERY_COLOUR) for picture in queries]
-    views = list(map(_view_of, hits[:_ON_THE_PAGE], findings.footage))
+    views: list[View | None] = [None] * len(hits[:_ON_THE_PAGE])
+    for place, image in frames_of(findings, range(len(views))):
+        box = np.clip(hits[place].box, 0, image.shape[1::-1] * 2)  # an index could hold any
+        views[place] = _view(image, box.tolist(), HIT_COLOUR)
     tiles = [
         (view and view.close_up, _caption(rank, hit))
         for rank, (hit, view) in enumerate(zip(hits[:_ON_THE_SHEET], views, strict=False), start=1)
     ]
-    draw_hits(folder / outputs.HITS_PICTURE, (asked[0].close_up, "query"), tiles)
-    write_csv(folder / outputs.HITS_TABLE, hits)
-    with atomic_path(folder / outputs.REPORT_FILE) as partial:
-        partial.write_text(_page(asked, views, findings), "utf-8", "backslashreplace")
-    write_hits(folder / outputs.HITS_FILE, hits)  # last, so that it vouches for the rest
+    page = _page(asked, views, findings)
+    with replacing(folder, outputs.HITS_FILE) as staged:
+        draw_hits(staged / outputs.HITS_PICTURE, (asked[0].close_up, "query"), tiles)
+        write_csv(staged / outputs.HITS_TABLE, hits)
+        (staged / outputs.REPORT_FILE).write_text(page, "utf-8", "backslashreplace")
+        write_hits(staged / outputs.HITS_FILE, hits)
     outputs.forget_previous(folder)
 
 
 def _view(image: np.ndarray, box: Sequence[float], colour: str) -> View:
     is_crop = list(box) == [0, 0, *image.shape[1::-1]]
     return View(close_up(image, box, colour), None if is_crop else scene(image, box, colour))
-
-
-def _view_of(hit: Hit, footage: ImageLike | None) -> View | None:
-    image = frame_of(hit, footage)
-    return None if image is None else _view(image, hit.box, HIT_COLOUR)
 
 
 def _caption(rank: int, hit: Hit) -> str:

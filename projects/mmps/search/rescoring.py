@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from mmps.errors import UserError
-from mmps.search.hits import Findings, frame_of
+from mmps.search.hits import Findings, frames_of
 from mmps.search.query import Picture, cut_out
 
 
@@ -39,11 +39,13 @@ class Rescorer:
             )
 
     def __call__(self, pictures: list[Picture], findings: Findings, top_k: int) -> Findings:
-        hits, crops = findings.hits, {}
-        for rank, (hit, footage) in enumerate(zip(hits, findings.footage, strict=True)):
-            wanted = rank < self.shortlist and hit.box[3] - hit.box[1] <= self.max_height
-            if wanted and (frame := frame_of(hit, footage)) is not None:
-                crops[rank] = cut_out(frame, hit.box)
+        hits = findings.hits
+        heights = [hit.box[3] - hit.box[1] for hit in hits[: self.shortlist]]
+        wanted = [rank for rank, height in enumerate(heights) if height <= self.max_height]
+        crops = {
+            rank: cut_out(frame, hits[rank].box) for rank, frame in frames_of(findings, wanted)
+        }
+        crops = dict(sorted(crops.items()))
         scores = np.array([hit.score for hit in hits])
         if len(crops) > 1:
             probes, small = [cut_out(*picture) for picture in pictures], np.array(list(crops))

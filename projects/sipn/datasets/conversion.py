@@ -1,7 +1,5 @@
 """From other tools' annotations to a dataset in our own form: cleaned, thinned and split."""
 
-import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from mmps.errors import UserError
-from mmps.files import PathLike, writable_folder, write_json
+from mmps.files import PathLike, write_json
 from sipn.datasets.copies import without_copies
 from sipn.datasets.custom import as_documents, read_report
-from sipn.datasets.frame_store import IMAGES, store_frames
+from sipn.datasets.frame_store import IMAGES, new_dataset, store_frames
 from sipn.datasets.holdout import split_footage
 from sipn.datasets.records import Scene, frames_of_people
 from sipn.datasets.sources.annotations import Annotations, Options
@@ -25,7 +23,6 @@ from sipn.datasets.splits import SPLITS
 from sipn.datasets.thinning import Thinner
 
 FORMATS = {"mot": add_mot, "coco": add_coco, "csv": add_csv, "cvat": add_cvat}
-#: In the order that they are put in place: without the last, no reader takes the folder.
 _WRITTEN = (REPORT_FILE, IMAGES, "holdout.json", "test.json", "train.json")
 
 
@@ -64,13 +61,10 @@ def convert(
     """Write a dataset into ``out``, and return its splits. ``marked.dropped`` counts the rest."""
     out, dropped = Path(out), marked.dropped
     scenes = _cleaned(marked)
-    _check_target(out, scenes, overwrite)
-    scenes = without_copies(scenes, dropped)
     keeps = Thinner(dropped) if thin else lambda scene: True
-
-    # An earlier dataset stays whole until the new one is.
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=writable_folder(out)) as folder:
-        staged = Path(folder)
+    with new_dataset(out, "train.json") as staged:
+        _check_target(out, scenes, overwrite)
+        scenes = without_copies(scenes, dropped)
         stored = store_frames(scenes, staged, keeps, dropped)
         scenes = [scene.clipped(dropped) for scene in stored]
         _check_most_kept(stored, scenes, "outside their image", "they are in its pixels")
@@ -81,11 +75,6 @@ def convert(
         people = [{"person_id": n} | marked.origins[key] for key, n in person_ids.items()]
         images = [scene.name for scene in scenes]
         write_json(staged / REPORT_FILE, {"dropped": +dropped, "people": people, "images": images})
-        for name in reversed(_WRITTEN[1:]):
-            if (out / name).exists():
-                shutil.move(out / name, staged / f"old-{name}")
-        for name in _WRITTEN:
-            (staged / name).replace(out / name)
     return splits
 
 

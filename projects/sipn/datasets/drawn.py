@@ -1,15 +1,19 @@
 """A drawn dataset in PRW's layout, so that it goes through the same reader as real data."""
 
+import io
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from scipy.io import savemat
 
 from mmps.errors import UserError
-from mmps.files import PathLike, writable_folder
+from mmps.files import SCRATCH, PathLike
 from sipn.datasets.drawing import Look, draw_scene, make_looks
+from sipn.datasets.frame_store import new_dataset
 
 _MARKER = "drawn.txt"
+_FOLDERS = ("frames", "annotations")
 _PEOPLE_IN_A_FRAME = (2, 5)
 _PASSER_BY = -2  # PRW's id for someone unlabelled
 
@@ -24,13 +28,23 @@ def write_drawn_dataset(
     root = Path(root)
     if min(train_frames, test_frames) < 4 or seed < 0:
         raise UserError("Give 4 frames or more for each split, and a seed of 0 or more.")
-    if root.is_dir() and any(root.iterdir()) and not (root / _MARKER).exists():
-        raise UserError(f"{root} already holds other files. Choose a new or empty folder.")
-    (writable_folder(root) / _MARKER).write_text(f"Scenes drawn by mmps from seed {seed}.\n")
-    for folder in ("frames", "annotations"):
-        for earlier in writable_folder(root / folder).glob("c1s[12]_*"):
-            earlier.unlink()
+    with new_dataset(root, "query_info.txt") as staged:
+        present = [path for path in root.iterdir() if not path.name.startswith(SCRATCH)]
+        if (root / _MARKER).exists():
+            present = [path for name in _FOLDERS for path in root.glob(f"{name}/[!.]*")]
+            present = [path for path in present if not path.match("c1s[12]_*")]
+        if present:
+            raise UserError(
+                f"{root} already holds other files, such as {present[0].name}. "
+                "Choose a new or empty folder."
+            )
+        _draw(staged, seed, train_frames, test_frames)
 
+
+def _draw(root: Path, seed: int, train_frames: int, test_frames: int) -> None:
+    (root / _MARKER).write_text(f"Scenes drawn by mmps from seed {seed}.\n")
+    for folder in _FOLDERS:
+        (root / folder).mkdir()
     rng = np.random.default_rng(seed)
     looks = make_looks(100, rng)
     training = np.arange(0, min(65, max(train_frames // 2, 5)))
@@ -41,8 +55,13 @@ def write_drawn_dataset(
     (root / "query_info.txt").write_text("".join(queries))
     most_seen = max(sightings, key=lambda person: len(sightings[person]))
     frame, (box,) = draw_scene([looks[most_seen]], rng)
-    frame.save(root / "query.jpg", quality=92)
+    _save(frame, root / "query.jpg")
     (root / "query_box.txt").write_text(" ".join(f"{corner:g}" for corner in box) + "\n")
+
+
+def _save(frame: Image.Image, path: Path) -> None:
+    frame.save(encoded := io.BytesIO(), "JPEG", quality=92)
+    path.write_bytes(encoded.getvalue())  # Pillow misses a short write, as on a full disk
 
 
 def _write_split(
@@ -63,7 +82,7 @@ def _write_split(
         if rng.random() < 0.2:
             people[0], ids[0] = rng.choice(passers_by), _PASSER_BY
         frame, boxes = draw_scene([looks[person] for person in people], rng)
-        frame.save(root / "frames" / f"{name}.jpg", quality=92)
+        _save(frame, root / "frames" / f"{name}.jpg")
         rows = np.column_stack([ids, boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
         savemat(root / "annotations" / f"{name}.jpg.mat", {"box_new": rows})
         for row in rows[ids != _PASSER_BY]:

@@ -3,19 +3,31 @@
 import itertools
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
 
-from mmps.files import first_copies
+from mmps.files import first_copies, only_writer, replacing
 from mmps.images import check_annotated_size, write_image
 from mmps.video import is_video, read_frames
 from sipn.datasets.records import Dropped, Scene
 from sipn.datasets.splits import measured
 
 IMAGES = "images"
+
+
+@contextmanager
+def new_dataset(root: Path, last: str) -> Iterator[Path]:
+    """Yield a folder to write a dataset in. An earlier one stays whole until the new one is.
+
+    ``last`` is a file without which no reader takes ``root``.
+    """
+    refusal = f"Another run is writing to {root}. Wait for it, or choose another folder."
+    with only_writer(root, refusal), replacing(root, last) as staged:
+        yield staged
 
 
 def store_frames(
@@ -40,7 +52,7 @@ def store_frames(
         stored.append(placed(scene, scene.path.name))
         shutil.copyfile(scene.path, root / stored[-1].name)
     frames = _decoded([scene for scene in scenes if is_video(scene.path)], keeps, dropped)
-    for scene, pixels in tqdm(frames, "Reading video", unit=" frames", delay=3, mininterval=2):
+    for scene, pixels in tqdm(frames, "Reading video", unit=" frames", delay=3, disable=None):
         decoded.append(placed(scene, scene.name))
         write_image(root / decoded[-1].name, pixels)
 
@@ -64,9 +76,23 @@ def _decoded(
             marked = wanted.pop(frame.index, None)
             if marked and keeps(scene := replace(marked, time=frame.time)):
                 pixels = frame.pixels()
-                size = pixels.shape[1], pixels.shape[0]
-                check_annotated_size(path, size, scene.size or size)
-                yield replace(scene, size=size), pixels
+                yield (
+                    _as_shown(scene, frame.stored_size, (pixels.shape[1], pixels.shape[0])),
+                    pixels,
+                )
             if not wanted:
                 break
         dropped["frames past the end of their video"] += len(wanted)
+
+
+def _as_shown(scene: Scene, stored: tuple[int, int], shown: tuple[int, int]) -> Scene:
+    """Stretch boxes as their frame is. Annotation tools count stored pixels, and an index not."""
+    if scene.model_labelled or scene.size == shown:
+        return replace(scene, size=shown)
+    check_annotated_size(scene.path, stored, scene.size or stored)
+    scale = np.tile(np.divide(shown, stored), 2)
+    people, queries, ignored = (
+        replace(part, boxes=part.boxes * scale)
+        for part in (scene.people, scene.queries, scene.ignored)
+    )
+    return replace(scene, size=shown, people=people, queries=queries, ignored=ignored)
