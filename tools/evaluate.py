@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from mmps.errors import UserError
-from mmps.files import writable_folder
+from mmps.files import replacing, writable_folder
 from mmps_tools.cli import run
 from mmps_tools.config_arguments import add_data_arguments, data_config_from, need_person_search
 from mmps_tools.protocol_arguments import add_protocol_arguments, apply_protocol_arguments
@@ -52,8 +52,9 @@ def main(argv: list[str]) -> None:
 
     paths = [path for path in (args.predictions, args.other) if path]
     scored = report.Report(trials, ((str(path), Predictions.load(path)) for path in paths))
-    written = scored.write(args.out)
-    print(scored, "", *(f"Wrote {path}" for path in written), sep="\n")
+    with replacing(args.out.parent, args.out.name) as staged:
+        written = scored.write(staged / args.out.name)
+    print(scored, "", *(f"Wrote {args.out.with_name(path.name)}" for path in written), sep="\n")
 
 
 if __name__ == "__main__":

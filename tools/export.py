@@ -12,8 +12,13 @@ from sipn.starter.names import is_starter
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path, help="a model file or a checkpoint")
-    parser.add_argument("--out", type=Path, help="(default: MODEL, ending in .onnx)")
+    parser.add_argument("model", type=Path, metavar="MODEL", help="a model file or a checkpoint")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="ONNX",
+        help="the file to write (default: MODEL, ending in .onnx)",
+    )
     args = parser.parse_args(argv)
 
     from mmps.files import atomic_path, writable_folder

@@ -16,11 +16,21 @@ from sipn.starter.names import is_starter
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("model", type=Path, nargs="?", help="starter, a model file, a checkpoint or an .onnx file")
+    add(
+        "model",
+        type=Path,
+        nargs="?",
+        metavar="MODEL",
+        help="starter, a model file, a checkpoint or an .onnx file",
+    )
     add("sources", type=Path, nargs="*", metavar="SOURCE", help="videos, images and folders")
     add("--out", type=Path, required=True, metavar="INDEX", help="one file, such as footage.db")
     add("--fps", type=float, help="frames to take from each second of video (default: 4)")
-    add("--runtime", choices=("torch", "onnx"), help="(default: the one that MODEL is for)")
+    add(
+        "--runtime",
+        choices=("torch", "onnx"),
+        help="what runs the model (default: onnx for an .onnx file, else torch)",
+    )
     add("--device", help="such as cpu or cuda:1 (default: CUDA where there is one)")
     add("--drop", nargs="+", metavar="PATH", help="erase these files or folders from the index")
     add("--list", action="store_true", help="show what the index holds")

@@ -10,8 +10,15 @@ from mmps_tools.cli import run
 
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("index", type=Path, help="whose footage is still where it was indexed")
-    parser.add_argument("--out", type=Path, required=True, metavar="D")
+    parser.add_argument(
+        "index",
+        type=Path,
+        metavar="INDEX",
+        help="made by `mmps index`, with its footage still in place",
+    )
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="D", help="the new dataset's folder"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the dataset that is in D")
     args = parser.parse_args(argv)
 

@@ -44,7 +44,12 @@ def main(argv: list[str]) -> None:
 def _arguments(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("model", type=Path, help="starter, a model file, a checkpoint or an .onnx file")
+    add(
+        "model",
+        type=Path,
+        metavar="MODEL",
+        help="starter, a model file, a checkpoint or an .onnx file",
+    )
     add(
         "queries",
         type=Path,
@@ -66,18 +71,35 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
         action="append",
         default=[],
         metavar=("X1", "Y1", "X2", "Y2"),
-        help="the person, in pixels; the first is for the first QUERY, and so on",
+        help="the person in each QUERY, in pixels; leave it out to choose from a list",
     )
     add(
-        "--gallery", type=Path, nargs="+", action="extend", required=True, metavar="SOURCE_OR_INDEX"
+        "--gallery",
+        type=Path,
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="SOURCE_OR_INDEX",
+        help="where to look: any mix of indexes, videos, images and folders",
     )
-    add("--out-dir", type=Path, required=True)
+    add(
+        "--out-dir",
+        type=Path,
+        required=True,
+        help="the folder for hits.json, hits.png and report.html",
+    )
     add("--top-k", type=int, default=10, help="how many hits to keep (default: 10)")
     add("--source", nargs="+", action="extend", help="search only these files, folders or patterns")
     add("--start", metavar="TIME", help="search each video only from this time")
     add("--end", metavar="TIME", help="search each video only up to this time")
     add("--rescore", type=Path, metavar="SALR_MODEL", help="reorder tiny hits with this model")
-    add("--rescore-height", type=float, default=64, help="the tallest box that is (default: 64)")
+    add(
+        "--rescore-height",
+        type=float,
+        default=64,
+        metavar="PIXELS",
+        help="rescore only boxes up to this tall (default: 64)",
+    )
     add("--device", help="such as cpu or cuda:1 (default: CUDA where there is one)")
     add_adapt(parser)
     return parser.parse_intermixed_args(argv)

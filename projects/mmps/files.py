@@ -138,7 +138,7 @@ def _scratch(scratch: Path, target: Path, wait: float) -> Iterator[Path]:
 def _held(scratch: Path, wait: float) -> Iterator[None]:
     """Make or take over a scratch folder, and remove it at the end."""
     try:
-        with filelock.FileLock(scratch / "lock", wait):
+        with _lock(scratch, wait):
             try:
                 yield
             finally:
@@ -148,6 +148,13 @@ def _held(scratch: Path, wait: float) -> Iterator[None]:
     finally:
         with suppress(OSError):  # it is still there if its lock could not be made or deleted
             scratch.rmdir()
+
+
+def _lock(scratch: Path, wait: float) -> filelock.AcquireReturnProxy:
+    lock = filelock.FileLock(scratch / "lock", wait)
+    with suppress(FileNotFoundError):  # another run tidied the folder away before it was locked
+        return lock.acquire()
+    return lock.acquire()
 
 
 def _put_in_place(scratch: Path) -> None:

@@ -2,12 +2,15 @@
 
 import re
 import warnings
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from mmengine.dist import master_only
+from mmengine.fileio import LocalBackend
+from mmengine.hooks import CheckpointHook
 from mmengine.logging import MMLogger
 from mmengine.runner import EpochBasedTrainLoop
 from mmengine.utils import apply_to
@@ -15,7 +18,7 @@ from mmengine.utils import apply_to
 from mmps.errors import UserError
 from mmps.files import atomic_path
 from mmps.model_file import read_checkpoint, unmatched_weights
-from mmps.toolbox.config import config_copy
+from mmps.toolbox.config import config_copy, dump_config
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.scalable_runner import ScalableRunner, unwrapped
 
@@ -31,6 +34,31 @@ _TOOLBOX_CHATTER = (
 _OF_EACH_FROZEN_WEIGHT = "is skipped since its requires_grad=False"
 
 
+class _Outdated(LocalBackend):
+    """Takes CheckpointHook's orders to delete, and carries them out after the next save.
+
+    The hook deletes before it saves, so a kill or a full disk could leave no checkpoint. It also
+    takes the best one's path from a resumed checkpoint, which could name any file or folder.
+    """
+
+    def __init__(self, work_dir: str) -> None:
+        self._work_dir, self._names = Path(work_dir), set[str]()
+
+    def isfile(self, filepath: str) -> bool:
+        return str(filepath).endswith(".pth")
+
+    def isdir(self, filepath: str) -> bool:
+        return False
+
+    def remove(self, filepath: str) -> None:
+        self._names.add(Path(filepath).name)
+
+    def remove_all_but(self, saved: str) -> None:
+        for name in self._names - {saved}:
+            (self._work_dir / name).unlink(missing_ok=True)
+        self._names.clear()
+
+
 class SafeRunner(ScalableRunner):
     """Use as a Runner. Only the saving and loading of weights, and the log's preamble, differ."""
 
@@ -38,12 +66,13 @@ class SafeRunner(ScalableRunner):
     needs_every_weight = True
     _resume: bool
     _has_loaded: bool
+    _load_from: str
 
     def load_or_resume(self) -> None:
         # mmengine follows an absolute path in a text file, which a kill or a move breaks, and
         # would resume a fine-tuning run from its `load_from` instead of its own checkpoint.
         if self._resume and not self._has_loaded:
-            if checkpoint := self.cfg.get("resume_from") or on_first_rank(self.latest_checkpoint)():
+            if checkpoint := self.cfg.get("resume_from") or self._own_checkpoint():
                 self._load_from = str(checkpoint)
             else:
                 self.logger.info(
@@ -53,6 +82,33 @@ class SafeRunner(ScalableRunner):
         super().load_or_resume()
 
     def resume(self, filename: str, **kwargs: Any) -> None:
+        try:
+            self._resume_on_schedule(filename, **kwargs)
+        except UserError:
+            raise
+        except (
+            ArithmeticError,
+            AssertionError,
+            AttributeError,
+            LookupError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise UserError(
+                f"{filename} cannot resume: its training state is damaged, or is of another "
+                f"optimizer ({error!r}). Resume from an earlier one, or start from its weights "
+                f"with --cfg-options load_from={filename}."
+            ) from error
+
+    def is_continuing(self) -> bool:
+        """Say whether this run resumes from the latest checkpoint of its own folder."""
+        return self._resume and Path(self._load_from).resolve() == self.latest_checkpoint()
+
+    def make_way(self) -> None:
+        """Move whatever a new file of results may not replace. Rank 0 alone calls this."""
+
+    def _resume_on_schedule(self, filename: str, **kwargs: Any) -> None:
         # mmengine restores the old schedule even when the config's has changed, so that added
         # epochs would run at the rate of zero where a cosine ends.
         if _stored_schedule(filename) == self._schedule():
@@ -76,19 +132,43 @@ class SafeRunner(ScalableRunner):
                 f"{filename} holds weights but no training state, so it cannot resume. "
                 f"To start from its weights, use --cfg-options load_from={filename}."
             )
+        if self._resume:
+            if not all(
+                type(checkpoint["meta"][count]) is int and checkpoint["meta"][count] >= 0
+                for count in ("epoch", "iter")
+            ):
+                raise ValueError("its epoch or its step is no count")
+            _trust_no_paths(checkpoint["message_hub"]["runtime_info"], self.is_continuing())
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         self._load_weights(checkpoint["state_dict"], filename)
         self._has_loaded = True
         self.logger.info(f"Loaded {filename}")
         return checkpoint
 
-    @master_only
+    @on_first_rank  # so that a full disk ends every rank with its message
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
         with atomic_path(Path(out_dir, filename)) as partial:
-            super().save_checkpoint(out_dir, partial.name, *args, **kwargs)
+            super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)
+            self.make_way()
+            self._unsaved.unlink(missing_ok=True)
+        self._outdated.remove_all_but(filename)
+
+    def register_hook(self, hook: Any, priority: Any = None) -> None:
+        super().register_hook(hook, priority)
+        for saver in self._savers():
+            is_usual = saver.filename_tmpl in ("epoch_{}.pth", "iter_{}.pth")
+            if not is_usual or saver.out_dir not in (None, self.work_dir):
+                raise UserError(
+                    "--resume would not find checkpoints under CheckpointHook's out_dir or "
+                    "filename_tmpl. Leave them out, and choose the folder with --work-dir."
+                )
 
     def call_hook(self, fn_name: str, **kwargs: Any) -> None:
         super().call_hook(fn_name, **kwargs)
+        if fn_name == "before_train":
+            for saver in self._savers():
+                saver.file_backend = self._outdated
+            self._note_start()
         if fn_name == "before_save_checkpoint":
             kwargs["checkpoint"]["meta"]["schedule"] = self._schedule()
             _keep_plain_data(kwargs["checkpoint"])
@@ -97,7 +177,7 @@ class SafeRunner(ScalableRunner):
     def dump_config(self) -> None:
         # An earlier run's copy is what resumes it, so that stays until this run saves something.
         if (copy := config_copy(self.cfg, self.work_dir)) and not copy.exists():
-            self.cfg.dump(copy)
+            dump_config(self.cfg, self.work_dir)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
@@ -125,6 +205,35 @@ class SafeRunner(ScalableRunner):
             if (match := re.fullmatch(r"(epoch|iter)_(\d+)\.pth", path.name))
         }
         return steps[max(steps)] if steps else None
+
+    @cached_property
+    def _outdated(self) -> _Outdated:
+        return _Outdated(self.work_dir)
+
+    @property
+    def _unsaved(self) -> Path:
+        """A file that says that the folder's checkpoints are not those of its last run."""
+        return Path(self.work_dir, ".mmps-unsaved")
+
+    @on_first_rank
+    def _note_start(self) -> None:
+        if self.is_continuing():
+            self._unsaved.unlink(missing_ok=True)
+        elif self.latest_checkpoint():
+            self._unsaved.touch()
+
+    @on_first_rank
+    def _own_checkpoint(self) -> Path | None:
+        if (latest := self.latest_checkpoint()) and self._unsaved.exists():
+            raise UserError(
+                f"The last run in {self.work_dir} stopped before its first checkpoint, so "
+                f"{latest.name} is an earlier run's. Leave out --resume to start again, or "
+                f"continue the earlier run with --resume {latest}."
+            )
+        return latest
+
+    def _savers(self) -> list[CheckpointHook]:
+        return [hook for hook in self.hooks if isinstance(hook, CheckpointHook)]
 
     def _schedule(self) -> str:
         parts = ("optim_wrapper", "param_scheduler", "auto_scale_lr")
@@ -162,6 +271,15 @@ class SafeRunner(ScalableRunner):
 @on_first_rank
 def _stored_schedule(filename: str) -> str | None:
     return read_checkpoint(filename)["meta"].get("schedule")
+
+
+def _trust_no_paths(info: dict[str, Any], is_own: bool) -> None:
+    """Forget the files that CheckpointHook would delete, unless they are this folder's."""
+    for key in [key for key in info if key.startswith(("keep_ckpt_ids", "best_ckpt"))]:
+        if not is_own:
+            del info[key]
+        elif key == "keep_ckpt_ids":
+            info[key] = [int(step) for step in info[key]]
 
 
 def _keep_plain_data(checkpoint: dict[str, Any]) -> None:

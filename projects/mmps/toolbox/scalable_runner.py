@@ -6,12 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from joblib import cpu_count
 from mmengine.evaluator import Evaluator
 from mmengine.model import is_model_wrapper, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper
 from mmengine.runner import Runner
 from torch import nn
 from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader
 
 from mmps.errors import UserError
 from mmps.toolbox.processes import launching
@@ -53,6 +55,13 @@ class ScalableRunner(Runner):
         if self.rank:  # LoggerHook writes the test's figures to the same file from every rank
             hooks = {**(hooks or {}), "logger": None}
         super().register_default_hooks(hooks)
+
+    @staticmethod
+    def build_dataloader(dataloader: Any, *args: Any, **kwargs: Any) -> DataLoader:
+        # A config's workers are for a large machine. More than the cores only get in the way.
+        if isinstance(dataloader, dict) and dataloader.get("num_workers"):
+            dataloader = {**dataloader, "num_workers": min(dataloader["num_workers"], cpu_count())}
+        return Runner.build_dataloader(dataloader, *args, **kwargs)
 
     def build_evaluator(self, evaluator: Any) -> Evaluator:
         built = super().build_evaluator(evaluator)

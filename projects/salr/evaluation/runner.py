@@ -1,6 +1,7 @@
 """Runs a SALR config. mmengine's Runner cannot train without an optimizer."""
 
 import time
+from pathlib import Path
 
 from mmengine.config import Config
 from mmengine.logging import MMLogger
@@ -8,10 +9,10 @@ from mmengine.registry import DefaultScope
 from mmpretrain.registry import DATASETS, EVALUATORS, MODELS, RUNNERS
 
 from mmps.errors import UserError
-from mmps.files import writable_folder
+from mmps.files import atomic_path, writable_folder
 from mmps.images import read_image
-from mmps.toolbox.config import dump_config
-from mmps.work_dir import MODEL_FILE, set_results_aside, write_metrics
+from mmps.toolbox.config import config_copy, dump_config
+from mmps.work_dir import MODEL_FILE, only_run, set_results_aside, write_metrics
 from salr import storage
 from salr.evaluation.cmc import RANKS, figures
 from salr.evaluation.evaluator import Outcome, fitted
@@ -52,25 +53,28 @@ class SALRRunner:
         cache: dict = {}
         with DefaultScope.overwrite_default_scope("mmpretrain"):
             estimator = MODELS.build(self.cfg.model)
-        outcome = self.evaluator.run(estimator, self.crops, cache=cache)
-        model = outcome.model
-        if self.cfg.get("export_everyone"):
-            model = fitted(model, self.trials.everyone(), cache)
-        set_results_aside(self.work_dir, self.logger)
-        path = self.work_dir / MODEL_FILE
-        storage.save(model, path)
-        dump_config(self.cfg, self.work_dir)
-        self.logger.info(f"Model: {path}")
-        return self._report(outcome)
+        with only_run(self.work_dir):
+            outcome = self.evaluator.run(estimator, self.crops, cache=cache)
+            model = outcome.model
+            if self.cfg.get("export_everyone"):
+                model = fitted(model, self.trials.everyone(), cache)
+            with atomic_path(path := self.work_dir / MODEL_FILE) as partial:
+                storage.save(model, partial)  # first, so that a full disk moves nothing
+                set_results_aside(self.work_dir, self.logger, config_copy(self.cfg, self.work_dir))
+                dump_config(self.cfg, self.work_dir)
+            self.logger.info(f"Model: {path}")
+            return self._report(outcome, path)
 
     def test(self) -> dict[str, float]:
         if self.cfg.model:
             raise UserError(
                 "A SALR model's settings are fixed by training. Leave out model.* options."
             )
-        return self._report(self.evaluator.run(storage.load(self.cfg.load_from), self.crops, True))
+        with only_run(self.work_dir):
+            path = Path(self.cfg.load_from)
+            return self._report(self.evaluator.run(storage.load(path), self.crops, True), path)
 
-    def _report(self, outcome: Outcome) -> dict[str, float]:
+    def _report(self, outcome: Outcome, model: Path) -> dict[str, float]:
         flat = figures(outcome.curves)
         for name in outcome.curves:
             cells = [
@@ -78,12 +82,11 @@ class SALRRunner:
                 for key in (f"{name}/rank{rank}" for rank in RANKS)
             ]
             self.logger.info(f"{name:<14}{'   '.join(cells)}")
-        is_holdout = bool(self.evaluator.protocol.holdout)
-        write_metrics(self.work_dir, flat, is_holdout, self.logger)
-        cmc, sdf = (
-            self.work_dir / f"{'holdout_' * is_holdout}{name}.png" for name in ("cmc", "sdf")
-        )
-        plot_cmc(cmc, outcome.curves)
-        plot_sdfs(sdf, outcome.model.scales, outcome.sdfs, outcome.same)
-        self.logger.info(f"Plots: {cmc} and {sdf}")
+        protocol, scales = self.evaluator.protocol, outcome.model.scales
+        about = {"model": str(model.absolute()), "adapted": False, "protocol": vars(protocol)}
+        plots = {
+            "cmc.png": lambda path: plot_cmc(path, outcome.curves),
+            "sdf.png": lambda path: plot_sdfs(path, scales, outcome.sdfs, outcome.same),
+        }
+        write_metrics(self.work_dir, flat, about, bool(protocol.holdout), self.logger, plots)
         return flat

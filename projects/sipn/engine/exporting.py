@@ -1,23 +1,27 @@
 """A run from start to end: train, export the model file, and score that file."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mmengine.dist import master_only
+import torch
 
 from mmps.errors import UserError
+from mmps.files import atomic_path
 from mmps.model_file import (
     METADATA_KEY,
     StoredModel,
     encode_description,
     read_checkpoint,
+    read_model,
     write_model,
 )
 from mmps.toolbox.config import config_copy, dump_config
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.runner import SafeRunner
-from mmps.work_dir import MODEL_FILE, set_results_aside, write_metrics
+from mmps.work_dir import MODEL_FILE, only_run, set_results_aside, write_metrics
 from sipn.engine.person_table import memory_state
 
 
@@ -29,6 +33,7 @@ class ExportingRunner(SafeRunner, ABC):
 
     method: str
     _last_saved: Path | None = None
+    _has_work_dir = False
     _load_from: str
 
     @abstractmethod
@@ -47,6 +52,11 @@ class ExportingRunner(SafeRunner, ABC):
     def is_testing_holdout(self) -> bool:
         return False
 
+    def about_figures(self) -> dict[str, Any]:
+        """Return what ``metrics.json``, which is flat, cannot say of itself."""
+        model = self._load_from and str(Path(self._load_from).absolute())
+        return {"model": model, "adapted": False}
+
     def train(self) -> Any:
         if self.max_iters < 1:
             raise UserError("There is nothing to train. Set train_cfg.max_epochs to 1 or more.")
@@ -55,39 +65,58 @@ class ExportingRunner(SafeRunner, ABC):
         self._encoded_description = encode_description(self._description)
 
         self.needs_every_weight = False
-        model = super().train()
-        if not (self._last_saved or self._resume):
-            self.save_checkpoint(
-                self.work_dir, f"epoch_{self.epoch}.pth", meta={"epoch": self.epoch}
-            )
-        self._load_from, self._resume = str(self._export()), False
-        self.score_exported()
+        with self._alone():
+            model = super().train()
+            if not (self._last_saved or self._resume):
+                self.save_checkpoint(
+                    self.work_dir, f"epoch_{self.epoch}.pth", meta={"epoch": self.epoch}
+                )
+            self._load_from, self._resume = str(self._export()), False
+            self.score_exported()
         return model
 
     def test(self) -> dict[str, float]:
         self.needs_every_weight, self._has_loaded = True, False
-        figures = super().test()
-        on_first_rank(write_metrics)(self.work_dir, figures, self.is_testing_holdout(), self.logger)
+        with self._alone():
+            figures = super().test()
+            on_first_rank(write_metrics)(
+                self.work_dir, figures, self.about_figures(), self.is_testing_holdout(), self.logger
+            )
         return figures
 
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
-        finite = all(parameter.isfinite().all() for parameter in self.model.parameters())
-        # An overflow in float16 spares the weights, but not BatchNorm's statistics.
-        if not finite or any(buffer.isnan().any() for buffer in self.model.buffers()):
-            raise UserError("Training diverged: the weights are NaN. Lower the learning rate.")
-        self._claim_work_dir()
+        self._check_finite()
         kwargs["meta"] = {**(kwargs.get("meta") or {}), METADATA_KEY: self._encoded_description}
         super().save_checkpoint(out_dir, filename, *args, **kwargs)
         self._last_saved = Path(out_dir, filename)
 
-    @master_only
-    def _claim_work_dir(self) -> None:
-        continuing = self._resume and Path(self._load_from).resolve() == self.latest_checkpoint()
+    def make_way(self) -> None:
         if self._last_saved:
             return
-        if not continuing:
+        if not self.is_continuing():
             set_results_aside(self.work_dir, self.logger, config_copy(self.cfg, self.work_dir))
         dump_config(self.cfg, self.work_dir)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Hold the work folder. Training ends in a test, which finds it held."""
+
+        def hold() -> None:
+            stack.enter_context(only_run(self.work_dir))
+
+        with ExitStack() as stack:
+            if not self._has_work_dir:
+                on_first_rank(hold)()
+                self._has_work_dir = True
+                stack.callback(setattr, self, "_has_work_dir", False)
+            yield
+
+    @on_first_rank
+    def _check_finite(self) -> None:
+        finite = all(parameter.isfinite().all() for parameter in self.model.parameters())
+        # An overflow in float16 spares the weights, but not BatchNorm's statistics.
+        if not finite or any(buffer.isnan().any() for buffer in self.model.buffers()):
+            raise UserError("Training diverged: the weights are NaN. Lower the learning rate.")
 
     @on_first_rank
     def _export(self) -> Path:
@@ -95,8 +124,22 @@ class ExportingRunner(SafeRunner, ABC):
         source = self._last_saved or self._load_from
         weights, memory = read_checkpoint(source)["state_dict"], memory_state(self.model)
         tensors = {name: tensor for name, tensor in weights.items() if name not in memory}
-        self._claim_work_dir()
+        self.make_way()
         path = Path(self.work_dir, MODEL_FILE)
-        write_model(path, StoredModel(tensors, self._description))
+        if not self._is_exported(path, tensors):  # writing it again would lose its calibration
+            with atomic_path(path) as partial:
+                write_model(partial, StoredModel(tensors, self._description))
+                set_results_aside(self.work_dir, self.logger, checkpoints=False)
         self.logger.info(f"Model: {path}")
         return path
+
+    def _is_exported(self, path: Path, tensors: dict[str, torch.Tensor]) -> bool:
+        with suppress(UserError):
+            stored = read_model(path)
+            description = {field: stored.description.get(field) for field in self._description}
+            return (
+                encode_description(description) == self._encoded_description
+                and stored.tensors.keys() == tensors.keys()
+                and all(torch.equal(stored.tensors[name], tensors[name]) for name in tensors)
+            )
+        return False

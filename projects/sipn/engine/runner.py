@@ -88,6 +88,12 @@ class PersonSearchRunner(ExportingRunner):
     def is_testing_holdout(self) -> bool:
         return _is_holdout(self.test_dataloader)
 
+    def about_figures(self) -> dict[str, Any]:
+        about = super().about_figures()
+        for metric in self._search_metrics():
+            about |= {"adapted": metric.was_adapted, "protocol": vars(metric.protocol)}
+        return about
+
     def test(self) -> dict[str, float]:
         (scenes,) = self._scored_split("test").values()
         shown = self.cfg.default_hooks.get("visualization", {}).get("test_out_dir")
@@ -104,10 +110,11 @@ class PersonSearchRunner(ExportingRunner):
             )
         return super().test()
 
+    def _search_metrics(self) -> list[PersonSearchMetric]:
+        return [one for one in self.test_evaluator.metrics if isinstance(one, PersonSearchMetric)]
+
     def _score_holdout(self) -> None:
-        ours = [
-            each for each in self.test_evaluator.metrics if isinstance(each, PersonSearchMetric)
-        ]
+        ours = self._search_metrics()
         for metric in ours:
             metric.out_file = metric.out_file or str(Path(self.work_dir, HOLDOUT_PREDICTIONS))
         super().test()

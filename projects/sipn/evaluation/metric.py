@@ -32,6 +32,9 @@ class PersonSearchMetric(BaseMetric):
         protocol: A dict of ``Protocol``'s attributes, or its gallery alone.
         out_file: Where to save the predictions, if anywhere.
         adapt: First adapt the embeddings to the frames that are scored, using no label.
+
+    Attributes:
+        was_adapted: Whether the last figures are adapted ones. Too few frames are not.
     """
 
     default_prefix = ""  # the figures carry their own two prefixes
@@ -45,7 +48,7 @@ class PersonSearchMetric(BaseMetric):
     ) -> None:
         super().__init__(**kwargs)
         self.protocol = Protocol.from_config(protocol)
-        self.out_file, self.adapt = out_file, adapt
+        self.out_file, self.adapt, self.was_adapted = out_file, adapt, False
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         # One result an image, because collection cuts the list to the dataset's length.
@@ -62,7 +65,9 @@ class PersonSearchMetric(BaseMetric):
             self.results.append((scene, found, queries))
 
     def compute_metrics(self, results: list[Result]) -> dict[str, float]:
-        if self.adapt and (changed := adapted(results)):
+        changed = adapted(results) if self.adapt else None
+        self.was_adapted = bool(changed)
+        if changed:
             print_log("Adapted to the frames that are scored, with no label.", logger="current")
             results = changed
         return scored(results, self.protocol, self.out_file)

@@ -1,34 +1,38 @@
 import json
 import shutil
-import signal
-import subprocess
-import sys
+from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 import torch
+from mmengine.fileio import LocalBackend
 from mmengine.hooks import Hook
 from mmengine.registry import RUNNERS
 
 from mmps.errors import UserError
-from mmps.model_file import read_checkpoint, read_description, read_model
+from mmps.model_file import add_to_description, read_checkpoint, read_description, read_model
 from mmps.toolbox.config import apply_options, read_config
+from mmps.work_dir import only_run
 from sipn.datasets.splits import held_out
 from sipn.engine.person_table import memory_state
 from tests.conftest import DEMO
 
-# Trains as the command does, and is killed with half of the third checkpoint on disk.
-KILLED_WHILE_SAVING = """
-import os, signal, sys, mmengine.fileio as io
-from mmps_tools import train
-put = io.LocalBackend.put
-def put_half(self, data, path):
-    if "epoch_3" in str(path):
-        put(self, data[: len(data) // 2], path)
-        os.kill(os.getpid(), signal.SIGKILL)
-    put(self, data, path)
-io.LocalBackend.put = put_half
-train.main(sys.argv[1:])
-"""
+
+class Stop(BaseException):
+    pass
+
+
+@contextmanager
+def stopped_while_saving(name):
+    put = LocalBackend.put
+
+    def put_half(self, data, path):
+        put(self, data[: len(data) // 2] if name in str(path) else data, path)
+        if name in str(path):
+            raise Stop
+
+    with mock.patch.object(LocalBackend, "put", put_half), pytest.raises(Stop):
+        yield
 
 
 class StateAtStart(Hook):
@@ -52,12 +56,10 @@ def log_of(work):
     return "".join(path.read_text() for path in work.glob("*/*.log"))
 
 
-def test_a_run_killed_during_a_save_resumes_with_its_table_queue_and_pointer(tiny, tmp_path):
-    arguments = [DEMO, "--data-root", tiny, "--work-dir", tmp_path / "first"]
-    command = [sys.executable, "-c", KILLED_WHILE_SAVING, *arguments]
-    assert subprocess.run([*command, "--cfg-options", "train_cfg.max_epochs=4"]).returncode == (
-        -signal.SIGKILL
-    )
+def test_a_run_stopped_during_a_save_resumes_with_its_table_queue_and_pointer(tiny, tmp_path):
+    # test_faults.py has the real kills.
+    with stopped_while_saving("epoch_3"):
+        run(tiny, tmp_path / "first", "default_hooks.checkpoint.max_keep_ckpts=1", epochs=4)
     work = (tmp_path / "first").rename(tmp_path / "moved")
     saved = read_checkpoint(work / "epoch_2.pth")["state_dict"]
 
@@ -69,6 +71,82 @@ def test_a_run_killed_during_a_save_resumes_with_its_table_queue_and_pointer(tin
     assert (work / "metrics.json").exists()
 
 
+@pytest.fixture(scope="module")
+def one_epoch(tiny, tmp_path_factory):
+    run(tiny, work := tmp_path_factory.mktemp("one_epoch"))
+    return work
+
+
+@pytest.fixture
+def work(one_epoch, tmp_path):
+    return shutil.copytree(one_epoch, tmp_path / "work")
+
+
+def test_a_run_that_saved_nothing_does_not_resume_as_the_run_before_it(tiny, work):
+    with stopped_while_saving("epoch_1"):
+        run(tiny, work, "optim_wrapper.optimizer.lr=1e-5")
+    with pytest.raises(UserError, match=r"epoch_1\.pth is an earlier run's"):
+        run(tiny, work, "resume=True")
+    assert run(tiny, work, "resume=True", f"resume_from={work}/epoch_1.pth")[1].epoch == 1
+    assert not list(work.glob(".*"))
+
+
+def test_resuming_keeps_a_finished_model_and_its_calibration(tiny, work):
+    add_to_description(model := work / "model.safetensors", calibration=None)
+    before = model.read_bytes()
+    run(tiny, work, "resume=True")
+    assert model.read_bytes() == before and not list(work.glob("before_*"))
+    run(tiny, work, "resume=True", epochs=2)
+    (kept,) = work.glob("before_*/model.safetensors")
+    assert kept.read_bytes() == before != model.read_bytes()
+    assert "WARNING" not in log_of(work)
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_a_checkpoint_names_no_file_to_delete(tiny, work, tmp_path, own):
+    mine = shutil.copy(work / "epoch_1.pth", tmp_path / "mine.pth")
+    checkpoint = read_checkpoint(mine)
+    checkpoint["message_hub"]["runtime_info"]["best_ckpt"] = str(mine)
+    torch.save(checkpoint, source := work / "epoch_1.pth" if own else tmp_path / "given.pth")
+    options = ["resume=True", f"resume_from={source}", "default_hooks.checkpoint.save_best=x"]
+    given = [f"data_root={tiny}", f"work_dir={work}", "train_cfg.max_epochs=2", *options]
+    given += ["default_hooks.checkpoint.rule=greater", "default_hooks.checkpoint.max_keep_ckpts=1"]
+    runner = RUNNERS.build(apply_options(read_config(DEMO), given))
+    runner.train()
+    (saver,) = runner._savers()
+    saver.after_val_epoch(runner, {"x": 1.0})
+    assert mine.exists() and (work / "best_x_epoch_2.pth").exists()
+    assert len(list(work.rglob("epoch_1.pth"))) == (not own)
+
+
+@pytest.mark.parametrize(
+    ("part", "change"),
+    [
+        ("meta", {"epoch": "1"}),
+        ("meta", {"seed": "x"}),
+        ("optimizer", {"param_groups": []}),
+        ("message_hub", {"runtime_info": 7}),
+    ],
+)
+def test_damaged_training_state_is_named(tiny, work, part, change):
+    checkpoint = read_checkpoint(work / "epoch_1.pth")
+    checkpoint[part].update(change)
+    torch.save(checkpoint, work / "epoch_1.pth")
+    with pytest.raises(UserError, match=r"epoch_1\.pth"):
+        run(tiny, work, "resume=True", epochs=2)
+
+
+@pytest.mark.parametrize("option", ["out_dir=elsewhere", "filename_tmpl=e{}.pth"])
+def test_checkpoints_that_resume_would_not_find_are_refused(tiny, tmp_path, option):
+    with pytest.raises(UserError, match="would not find"):
+        run(tiny, tmp_path, f"default_hooks.checkpoint.{option}")
+
+
+def test_a_folder_has_one_run_at_a_time(tiny, work):
+    with only_run(work), pytest.raises(UserError, match="Another run is using"):
+        run(tiny, work)
+
+
 def test_resuming_a_finished_run_exports_it_again(trained, drawn, tmp_path):
     last = max(trained.glob("epoch_*.pth"))
     shutil.copy(last, tmp_path)
@@ -76,17 +154,17 @@ def test_resuming_a_finished_run_exports_it_again(trained, drawn, tmp_path):
     assert (tmp_path / "metrics.json").read_text() == (trained / "metrics.json").read_text()
 
 
-def test_a_lengthened_run_follows_the_longer_schedule(tiny, tmp_path):
+def test_a_lengthened_run_follows_the_longer_schedule(tiny, work, tmp_path):
     straight = run(tiny, tmp_path / "straight", epochs=3)[1].rates
-    run(tiny, tmp_path / "resumed")
-    assert run(tiny, tmp_path / "resumed", "resume=True", epochs=3)[1].rates == straight[3:]
+    assert run(tiny, work, "resume=True", epochs=3)[1].rates == straight[3:]
 
 
 @pytest.mark.parametrize("epochs", [1, 2])
-def test_resuming_another_folders_checkpoint_loses_nothing_here(trained, tiny, tmp_path, epochs):
-    run(tiny, tmp_path / "other")
+def test_resuming_another_folders_checkpoint_loses_nothing_here(
+    trained, tiny, one_epoch, tmp_path, epochs
+):
     work = shutil.copytree(trained, tmp_path / "work")
-    run(tiny, work, "resume=True", f"resume_from={tmp_path / 'other/epoch_1.pth'}", epochs=epochs)
+    run(tiny, work, "resume=True", f"resume_from={one_epoch}/epoch_1.pth", epochs=epochs)
     (kept,) = work.glob("before_*/model.safetensors")
     assert kept.read_bytes() == (trained / "model.safetensors").read_bytes()
 
@@ -122,13 +200,12 @@ def test_load_from_weights_that_do_not_fit_is_an_error(tiny, tmp_path):
         run(tiny, tmp_path, f"load_from={tmp_path / 'w.pth'}")
 
 
-def test_config_text_in_a_checkpoint_is_not_run(tiny, tmp_path):
-    run(tiny, tmp_path)
-    checkpoint = read_checkpoint(tmp_path / "epoch_1.pth")
+def test_config_text_in_a_checkpoint_is_not_run(tiny, work, tmp_path):
+    checkpoint = read_checkpoint(work / "epoch_1.pth")
     code = f"open({str(tmp_path / 'ran')!r}, 'w').close()"
     checkpoint["meta"].update(config=code, cfg=code)
-    torch.save(checkpoint, tmp_path / "epoch_1.pth")
-    assert run(tiny, tmp_path, "resume=True", epochs=2)[1].epoch == 1
+    torch.save(checkpoint, work / "epoch_1.pth")
+    assert run(tiny, work, "resume=True", epochs=2)[1].epoch == 1
     assert not (tmp_path / "ran").exists()
 
 
