@@ -7,6 +7,7 @@ import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import PathLike
+from mmps.search.hits import printable
 from mmps.video import is_video
 from sipn.adaptation.tracks import Footage, follow, join, renumbered
 from sipn.datasets.sources.annotations import Annotations
@@ -26,8 +27,9 @@ def model_labels(index: PathLike) -> Annotations:
     used = [sources[number] for number in np.unique(people["source"]).tolist()]
     if lost := [source.path for source in used if not source.is_intact()]:
         raise UserError(
-            f"{lost[0]} has changed or is not here, so its boxes have no frames. Run `mmps index` "
-            "on it where it is now, or take it out with `mmps index --drop`."
+            f"{printable(lost[0])} has changed or is not here, so its boxes in {index} have no "
+            "frames. Run `mmps index` on it where it is now, or take it out with `mmps index "
+            "--drop`."
         )
     identities = _identities(people, adaptation.of(footage) if adaptation else footage)
     if (count := len(np.unique(identities[identities >= 0]))) < _MIN_PEOPLE:

@@ -272,6 +272,19 @@ def test_a_slow_video_is_thinned_by_its_true_times(tmp_path):
     assert [scene.time for scene in from_csv(tmp_path, text, "--test", 0)["train"]] == [0, 1, 2, 3]
 
 
+def test_boxes_are_stretched_with_a_video_whose_pixels_are_not_square(tmp_path):
+    frames = [footage.pixels(n) for n in range(4)]
+    for frame in frames:
+        frame[4:22, 20:28] = 255
+    write_video(tmp_path / "clip.mp4", frames, np.arange(4), stretch=2)
+    text = csv_text([(f, 1, 20, 4, 8, 18) for f in range(4)], "frame,id,x,y,w,h", "{}")
+    scene = from_csv(tmp_path, text, "--test", 0)["train"][0]
+    rows, columns = np.nonzero(np.array(Image.open(scene.path).convert("L")) > 127)
+    assert scene.size == (192, 64)
+    white = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+    assert scene.people.boxes.tolist() == [white] == [[40, 4, 56, 22]]
+
+
 def test_overwriting_never_takes_a_users_file(folder):
     from_csv(folder, csv_text(ROWS))
     (folder / "out/images/notes.txt").write_text("mine")

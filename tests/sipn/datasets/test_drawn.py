@@ -28,3 +28,9 @@ def test_another_dataset_is_never_drawn_over(tmp_path):
     (tmp_path / "query_info.txt").write_text("real")
     with pytest.raises(UserError, match="already holds other files"):
         write_drawn_dataset(tmp_path)
+
+
+def test_drawing_again_never_takes_a_users_file(tiny_copy):
+    (tiny_copy / "frames/mine.jpg").touch()
+    with pytest.raises(UserError, match=r"mine\.jpg"):
+        write_drawn_dataset(tiny_copy)

@@ -136,7 +136,7 @@ def test_moved_footage_beside_its_index_is_not_searched_again_but_is_shown(
     assert "No picture" not in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("name", ["report.html", "hits.csv"])
+@pytest.mark.parametrize("name", ["report.html", "hits.csv", "hits.json"])
 def test_a_users_own_file_is_not_replaced(find, index, tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(UserError, match="not from a search"):

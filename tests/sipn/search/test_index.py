@@ -1,6 +1,8 @@
 import os
 import pickle
+import shutil
 import sqlite3
+from collections import Counter
 from contextlib import closing, suppress
 
 import numpy as np
@@ -8,10 +10,12 @@ import pytest
 
 from mmps.errors import UserError
 from mmps.search.gallery import Limits
+from mmps_tools import index as index_tool
 from sipn.adaptation.tracks import unit
 from sipn.evaluation.predictions import Detections
 from sipn.search import Index, open_index
-from sipn.search.index_file import temporary
+from sipn.search.index_file import PERSON, temporary
+from sipn.search.labelling import model_labels
 from sipn.search.likeness import Likeness
 from sipn.search.sources import Source
 
@@ -108,15 +112,68 @@ def test_tables_and_columns_of_a_later_version_are_kept(search, find, video, ind
     assert [hit.box for hit in find(0, index_copy)] == [hit.box for hit in find(0, index)]
 
 
-def test_a_mutated_index_is_searched_or_refused(index, index_copy):
-    whole, rng, searched = np.fromfile(index, np.uint8), np.random.default_rng(0), 0
-    used = np.flatnonzero(whole)
-    for _ in range(300):
-        mutated = whole.copy()
-        mutated[rng.choice(used, 6)] = rng.integers(0, 256, 6)
-        mutated[: len(whole) if rng.random() < 0.9 else rng.integers(len(whole))].tofile(index_copy)
-        with suppress(UserError):
-            opened = open_index(index_copy)
-            opened.rank(Likeness(np.ones((1, 64), np.float32)), 5, opened.sources, Limits())
-            searched += 1
-    assert 0 < searched < 300
+NOBODY = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros((0, 64)))
+VALUES = [
+    None,
+    0,
+    -1,
+    2,
+    2**31,
+    2**63 - 1,
+    -0.5,
+    1e-320,
+    1e7,
+    1e30,
+    1e999,
+    "",
+    "a.jpg",
+    "[[",
+    b"\0",
+]
+COLUMNS = {
+    "meta": ["key", "value"],
+    "sources": Source._fields,
+    "people": ["id", *PERSON.names, "score", "embedding"],
+}
+
+
+def with_other_bytes(path, rng):
+    whole = np.fromfile(path, np.uint8)
+    whole[rng.choice(np.flatnonzero(whole), 4)] = rng.integers(0, 256, 4)
+    whole[: len(whole) if rng.random() < 0.9 else rng.integers(len(whole))].tofile(path)
+
+
+def with_other_values(path, rng):
+    table = rng.choice(list(COLUMNS))
+    with closing(sqlite3.connect(path)) as connection, suppress(sqlite3.IntegrityError), connection:
+        rows = f"rowid % {rng.choice([1, 2, 5])} = {rng.integers(2)} OR rowid = 1"
+        change = f"UPDATE {table} SET {rng.choice(COLUMNS[table])} = ? WHERE {rows}"
+        connection.execute(change, [VALUES[rng.integers(len(VALUES))]])
+
+
+@pytest.mark.parametrize("mutate", [with_other_bytes, with_other_values])
+def test_a_mutated_index_is_used_or_named_by_each_command(
+    search, walks, index, index_copy, monkeypatch, mutate
+):
+    image, box = walks.query(0)
+    video, embedding = open_index(index).sources[0].path, search.embed(image, box)
+    monkeypatch.setattr(search, "embed", lambda *picture: embedding)
+    monkeypatch.setattr(search._network, "detect", lambda images: [NOBODY] * len(images))
+    monkeypatch.setattr(search, "_adapt", True)
+    uses = [
+        lambda: index_tool._list(index_copy),
+        lambda: search(image, index_copy, box, 1, index_copy.parent / "out"),
+        lambda: model_labels(index_copy),
+        lambda: search.index(video, index_copy, 0.5 if seed % 9 == 0 else None),
+    ]
+    refused = Counter()
+    for seed in range(rounds := int(os.environ.get("MMPS_MUTATIONS", 25))):
+        shutil.copy(index, index_copy)
+        mutate(index_copy, np.random.default_rng(seed))
+        for use in uses:
+            try:
+                use()
+            except UserError as error:
+                assert "copy.db" in str(error), seed
+                refused[use] += 1
+    assert all(0 < refused[use] < rounds for use in uses)

@@ -226,6 +226,15 @@ def test_the_starter_is_scored_beside_a_trained_models_figures(tiny, tmp_path, m
     call(test_tool, DEMO, "starter", "--data-root", tiny)
     figures = json.loads((tmp_path / "work_dirs/starter_sipn_demo/metrics.json").read_text())
     assert figures["search/mAP"] > 70
+    about = json.loads((tmp_path / "work_dirs/starter_sipn_demo/metrics_about.json").read_text())
+    assert "starter-" in about["model"] and not about["adapted"]  # six frames are too few
+
+
+def test_adapted_figures_say_so(model_file, tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("sipn.evaluation.metric.adapted", lambda results: results)
+    call(test_tool, DEMO, model_file, "--data-root", tiny, "--work-dir", tmp_path, "--adapt")
+    about = json.loads((tmp_path / "metrics_about.json").read_text())
+    assert (about["model"], about["adapted"]) == (str(model_file), True)
 
 
 @pytest.fixture(scope="module")
