@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmps.errors import UserError
 from sipn.ops.ranks import rows_of_all_ranks
 
 
