@@ -87,6 +87,8 @@ def _call(words):
             else:
                 _script(arguments, patch)
         except SystemExit as stop:
+            if choice := re.search(r"Choose one:\s+1: (--box .*)", str(stop.code)):
+                return _call([*words, *choice[1].split()])  # as the README tells its reader to
             assert not stop.code, f"{shlex.join(words)} ended with: {stop.code}"
         finally:
             gc.set_threshold(*thresholds)

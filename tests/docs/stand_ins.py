@@ -2,6 +2,7 @@
 
 import shutil
 
+import cv2
 import numpy as np
 import torch
 from PIL import Image
@@ -19,8 +20,7 @@ from tests.salr.crops import drawn_crops, save_crop, small_salr
 from tests.sipn.datasets.sources.footage import tracks, write_mot
 from tests.videos import Walks, write_video
 
-_BOX = (88, 99, 149, 317)  # of the person in the manual's video, from 1:05
-_VIDEO_SIZE = (512, 384)
+_VIDEO_SIZE = (512, 384)  # which holds the manual's --box
 _PEOPLE = 12  # in the folders of crops
 
 
@@ -39,7 +39,7 @@ def write_files(root, drawn, model_file):
     for folder in ("run", "salr_run"):
         (root / folder).mkdir()
     shutil.copy(model_file, root / "run")
-    storage.save(_fitted_salr(), root / "salr_run/model.safetensors")
+    storage.save(small_salr().fit(*_pairs()), root / "salr_run/model.safetensors")
     for name, detector in {"faster_rcnn_coco.pth": "faster_rcnn", "detr.pth": "detr"}.items():
         torch.save({"state_dict": stock(small(detector)).state_dict()}, root / name)
 
@@ -47,12 +47,10 @@ def write_files(root, drawn, model_file):
 def given_names(page):
     """Return what a page's Python takes from its reader."""
     if page == "docs/salr.md":
-        probes, gallery = map(list, zip(*drawn_crops(_PEOPLE, 2), strict=True))
-        people = {"probe_people": range(_PEOPLE), "gallery_people": range(_PEOPLE)}
-        return {"probes": probes, "gallery": gallery, **people} | {
-            "probe": probes[0],
-            "new_crops": gallery[:3],
-        }
+        names = dict(
+            zip(("probes", "gallery", "probe_people", "gallery_people"), _pairs(), strict=True)
+        )
+        return names | {"probe": names["probes"][0], "new_crops": names["gallery"][:3]}
     if page == "docs/head.md":
         return {"frames": [read_image("query.jpg")] * 2}
     if page == "docs/detectors.md":
@@ -109,25 +107,19 @@ def _thin(*dense_nets):
 
 
 def _write_footage(root, drawn):
-    """Three people walk through the video, and from 1:05 one stands alone."""
     shutil.copy(drawn / "query.jpg", root)
-    query, box = Image.open(root / "query.jpg"), np.loadtxt(drawn / "query_box.txt")
-    crop = query.crop(tuple(box))
-    crop.save(root / "crop.jpg")
-    alone = Image.new("RGB", _VIDEO_SIZE, crop.getpixel((0, 0)))
-    alone.paste(crop.resize((_BOX[2] - _BOX[0], _BOX[3] - _BOX[1])), _BOX[:2])
-    walks = Walks()
-    walking = [Image.fromarray(walks.frame(n)[..., ::-1]) for n in range(0, 20, 4)]
-    pictures = [picture.resize(_VIDEO_SIZE) for picture in walking] + [alone] * 2
-
+    box = np.loadtxt(drawn / "query_box.txt")
+    Image.open(root / "query.jpg").crop(tuple(box)).save(root / "crop.jpg")
     for folder in ("videos", "frames"):
         (root / folder).mkdir()
-    frames = [np.array(picture)[..., ::-1] for picture in pictures]
-    write_video(root / "videos/gate.mp4", frames, [0, 0.5, 1, 1.5, 2, 65, 66])
-    for number, picture in enumerate(pictures[-4:]):
-        picture.save(root / f"frames/{number}.jpg")
+
+    times, walks = [0, 0.5, 1, 1.5, 2, 65, 66], Walks()  # the manual asks for 1:05
+    frames = [cv2.resize(walks.frame(3 * n), _VIDEO_SIZE) for n in range(len(times))]
+    write_video(root / "videos/gate.mp4", frames, times)
+    for number, frame in enumerate(frames[:3]):
+        save_crop(root / f"frames/{number}.jpg", frame)
 
 
-def _fitted_salr():
+def _pairs():
     probes, gallery = map(list, zip(*drawn_crops(_PEOPLE, 2), strict=True))
-    return small_salr().fit(probes, gallery, range(_PEOPLE), range(_PEOPLE))
+    return probes, gallery, range(_PEOPLE), range(_PEOPLE)
