@@ -10,7 +10,7 @@ from mmengine.config import Config
 from mmps.errors import UserError
 from mmps.files import atomic_path, writable_folder
 from mmps.images import find_images, read_image
-from mmps.shipped_configs import find_config
+from mmps.shipped_configs import shipped_folder
 from mmps_tools.cli import run
 from sipn.tracking import build_tracker, track
 
@@ -29,7 +29,8 @@ def main(argv: list[str]) -> None:
     if not frames:
         raise UserError(f"{args.frames} holds no images. Give a folder of frames.")
 
-    cfg = Config.fromfile(find_config("examples/deepsort" + "_crops" * bool(args.reid)))
+    name = "deepsort_crops.py" if args.reid else "deepsort.py"
+    cfg = Config.fromfile(shipped_folder() / "examples" / name)
     cfg.model.detector.model = args.model
     if args.reid:
         cfg.model.reid.model = args.reid
