@@ -152,8 +152,9 @@ def _held(scratch: Path, wait: float) -> Iterator[None]:
 
 def _lock(scratch: Path, wait: float) -> filelock.AcquireReturnProxy:
     lock = filelock.FileLock(scratch / "lock", wait)
-    with suppress(FileNotFoundError):  # another run tidied the folder away before it was locked
-        return lock.acquire()
+    for _ in range(100):
+        with suppress(FileNotFoundError):  # another run removed the folder before it was locked
+            return lock.acquire()
     return lock.acquire()
 
 

@@ -35,6 +35,12 @@ def asked(scenes):
     ][:6]
 
 
+@pytest.fixture(scope="module")
+def everyone(search, scenes, tmp_path_factory):
+    search.index([scene.path for scene in scenes], path := tmp_path_factory.mktemp("all") / "i.db")
+    return path
+
+
 def person_of(hit, scenes):
     (scene,) = (scene for scene in scenes if str(scene.path) == hit.source)
     overlap = box_iou(scene.people.boxes, np.array([hit.box]))[:, 0]
@@ -42,7 +48,7 @@ def person_of(hit, scenes):
 
 
 @pytest.mark.parametrize("form", ["frame and box", "crop", "enlarged crop", "crop and box"])
-def test_the_top_hit_is_the_person(search, asked, form):
+def test_the_top_hit_is_the_person(search, asked, everyone, form):
     right = 0
     for scene, box, key, others in asked:
         x1, y1, x2, y2 = box.round().astype(int)
@@ -53,9 +59,23 @@ def test_the_top_hit_is_the_person(search, asked, form):
             "enlarged crop": (cv2.resize(crop, None, fx=6, fy=6), None),
             "crop and box": (crop, [0, 0, x2 - x1, y2 - y1]),
         }[form]
-        (hit,) = search(query, [other.path for other in others], box, top_k=1)
+        (hit,) = search(query, everyone, box, top_k=1, sources=[other.path for other in others])
         right += person_of(hit, others) == key
     assert right >= 5  # of 6, among 20 people
+
+
+@pytest.mark.parametrize("height", [20, 600])
+def test_a_tight_crop_is_embedded_at_a_persons_scale(search, scenes, monkeypatch, height):
+    seen, embed = [], search._network.embed
+    monkeypatch.setattr(
+        search._network, "embed", lambda *given: seen.append(given) or embed(*given)
+    )
+    search(np.full((height, height * 2 // 5, 3), 255, np.uint8), scenes[0].path)
+    frame, ((x1, y1, x2, y2),) = seen[-1]
+    heights = np.concatenate([np.diff(scene.people.boxes[:, 1::2]) for scene in scenes])
+    assert frame.shape == (192, 256, 3)
+    assert y2 - y1 == pytest.approx(np.median(heights), rel=0.1)
+    assert (frame == 255).all(axis=2).sum() == pytest.approx((x2 - x1) * (y2 - y1))
 
 
 def test_arrays_give_what_their_paths_give(search, asked):
