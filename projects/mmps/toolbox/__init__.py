@@ -4,7 +4,10 @@ import importlib.util
 import sys
 
 from mmps.errors import UserError
+from mmps.toolbox.noise import hide_unactionable_warnings
 from mmps.toolbox.remedies import INSTALL, remedy_for
+
+hide_unactionable_warnings()
 
 
 def require(*packages: str) -> None:
