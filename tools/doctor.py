@@ -34,7 +34,8 @@ def main(argv: list[str]) -> None:
         note = outcome["note"].strip().partition("\n")[0][:160]
         print(f"{verdict:<7}{name}{f': {note}' * bool(note)}")
         if not outcome["works"]:
-            fixes.append(outcome.get("remedy") or remedies.remedy_for(outcome["note"]))
+            fix = outcome.get("remedy") or remedies.remedy_for(outcome["note"]) or ""
+            fixes.append(fix.removesuffix(remedies.ASK_THE_DOCTOR))
         is_sound &= verdict != "FAILS"
     for fix in filter(None, dict.fromkeys(fixes)):
         print(f"\n{fix}")

@@ -1,11 +1,12 @@
 """Every workaround for the OpenMMLab toolbox, each with its reason."""
 
+import contextlib
 import importlib.util
 import sys
 
 from mmps.errors import UserError
 from mmps.toolbox.noise import hide_unactionable_warnings
-from mmps.toolbox.remedies import INSTALL, remedy_for
+from mmps.toolbox.remedies import ASK_THE_DOCTOR, INSTALL, remedy_for
 
 hide_unactionable_warnings()
 
@@ -24,7 +25,7 @@ def install(*also_needed: str) -> None:
         _load(needed)
     except (AssertionError, ImportError, RuntimeError) as error:
         raise UserError(
-            remedy_for(str(error)) or f"The toolbox does not load: {error}. Run: mmps doctor"
+            remedy_for(str(error)) or f"The toolbox does not load: {error}.{ASK_THE_DOCTOR}"
         ) from error
 
 
@@ -44,9 +45,11 @@ def _load(packages: tuple[str, ...]) -> None:
 
 
 def _tolerate_transformers() -> None:
-    # Beside a torch too old for it, this module raises a NameError, and mmdet expects ImportError.
-    if not importlib.import_module("transformers").is_torch_available():
-        sys.modules["transformers.modeling_utils"] = None  # type: ignore[assignment]
+    # One whose own requirements are not met raises ImportError, which mmdet takes for its absence.
+    with contextlib.suppress(ImportError):
+        # Beside a torch too old for it, this module raises a NameError instead.
+        if not importlib.import_module("transformers").is_torch_available():
+            sys.modules["transformers.modeling_utils"] = None  # type: ignore[assignment]
 
     # mmdet imports mmpretrain's models, whose multimodal part fails beside transformers 5.
     if importlib.util.find_spec("mmpretrain"):

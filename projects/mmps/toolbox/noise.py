@@ -1,5 +1,6 @@
 """Other packages' warnings about their own code, which no user can act on."""
 
+import logging
 import re
 import warnings
 
@@ -17,8 +18,20 @@ _UNACTIONABLE = (
         for shape in ("bbox", "polygon", "text")
     ),
 )
+#: Of each logger. mmdet imports transformers, which says this beside a torch too old for it.
+#: It reads as if our run had no torch.
+_LOGGED = {
+    "transformers": "PyTorch was not found",
+    "transformers.utils.import_utils": "Disabling PyTorch",
+}
 
 
 def hide_unactionable_warnings() -> None:
     for start, module in _UNACTIONABLE:
         warnings.filterwarnings("ignore", re.escape(start), module=re.escape(module))
+    for name in _LOGGED:
+        logging.getLogger(name).addFilter(_is_worth_showing)
+
+
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    return not str(record.msg).startswith(_LOGGED[record.name])

@@ -14,6 +14,7 @@ TOOLBOX = (
     *("motmetrics>=1.4", "setuptools<81"),
 )
 INSTALL = f"Run: {PIP} install {shlex.join(TOOLBOX)}"
+ASK_THE_DOCTOR = " Run: mmps doctor"
 MMCV_PACKAGES = ("mmcv", "mmcv-lite", "mmcv-full", "onedl-mmcv")
 _PLAIN_MMCV = f"{PIP} uninstall -y mmcv mmcv-lite mmcv-full && {PIP} install mmcv-lite==2.1.0"
 _REINSTALL_TORCH = f"{PIP} install --force-reinstall torch torchvision"
