@@ -63,12 +63,25 @@ def writable_folder(folder: PathLike) -> Path:
     folder = Path(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        tidy(folder)  # which may be what fills the disk
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UserError(
             f"Cannot write to the folder {folder}: {error.strerror}. Choose another one."
         ) from error
     return folder
+
+
+@contextmanager
+def writing_to(target: PathLike) -> Iterator[None]:
+    """Name the place and the fix for a failed write, of which the system names neither."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (*_NO_ROOM, errno.EROFS) and SCRATCH not in str(error.filename):
+            raise
+        fix = "Make room, and run it again" if error.errno in _NO_ROOM else "Choose another place"
+        raise UserError(f"Cannot write to {target}: {error.strerror}. {fix}.") from error
 
 
 @contextmanager
@@ -124,14 +137,8 @@ def _staging(folder: Path, target: Path) -> Iterator[Path]:
 @contextmanager
 def _scratch(scratch: Path, target: Path, wait: float) -> Iterator[Path]:
     tidy(scratch.parent)
-    try:
-        with _held(scratch, wait):
-            yield scratch
-    except OSError as error:
-        if error.errno not in (*_NO_ROOM, errno.EROFS) and SCRATCH not in str(error.filename):
-            raise
-        fix = "Make room, and run it again" if error.errno in _NO_ROOM else "Choose another place"
-        raise UserError(f"Cannot write to {target}: {error.strerror}. {fix}.") from error
+    with writing_to(target), _held(scratch, wait):
+        yield scratch
 
 
 @contextmanager

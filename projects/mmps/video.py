@@ -162,7 +162,7 @@ def _opened(path: PathLike) -> Iterator[InputContainer]:
             )
         decoder = streams[0].codec_context
         _check_size(path, decoder.width, decoder.height)
-        decoder.thread_type, decoder.options = "AUTO", limit
+        decoder.thread_type, decoder.options = "AUTO", dict(limit)
         yield container
 
 

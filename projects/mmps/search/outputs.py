@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mmps.errors import UserError
-from mmps.files import PathLike, tidy, writable_folder
+from mmps.files import PathLike, writable_folder
 
 HITS_FILE, HITS_TABLE, HITS_PICTURE = "hits.json", "hits.csv", "hits.png"
 REPORT_FILE, CHOICES_PICTURE = "report.html", "choices.png"
@@ -22,7 +22,7 @@ _MARKS = {
 
 def start_results(folder: PathLike) -> Path:
     """Move the last search's results aside, so that they never pass for this one's if it fails."""
-    tidy(folder := writable_folder(folder))
+    folder = writable_folder(folder)
     for name, mark in _MARKS.items():
         with suppress(FileNotFoundError), (folder / name).open("rb") as file:
             if not re.search(mark, file.read(1024)):

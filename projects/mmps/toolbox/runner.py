@@ -16,7 +16,7 @@ from mmengine.runner import EpochBasedTrainLoop
 from mmengine.utils import apply_to
 
 from mmps.errors import UserError
-from mmps.files import atomic_path
+from mmps.files import atomic_path, writing_to
 from mmps.model_file import read_checkpoint, unmatched_weights
 from mmps.toolbox.config import config_copy, dump_config
 from mmps.toolbox.processes import on_first_rank
@@ -67,6 +67,10 @@ class SafeRunner(ScalableRunner):
     _resume: bool
     _has_loaded: bool
     _load_from: str
+
+    def __init__(self, model: Any, work_dir: str, *args: Any, **kwargs: Any) -> None:
+        with writing_to(work_dir):  # the log and its copy of the config
+            super().__init__(model, work_dir, *args, **kwargs)
 
     def load_or_resume(self) -> None:
         # mmengine follows an absolute path in a text file, which a kill or a move breaks, and
