@@ -21,7 +21,6 @@ train_pipeline = [
     dict(type="LoadAnnotations"),
     dict(type="RandomResize", scale=scale, ratio_range=(0.8, 1.1), keep_ratio=True),
     dict(type="RandomFlip", prob=0.5),
-    dict(type="RandomLighting"),
     dict(type="PackPersonSearchInputs"),
 ]
 test_pipeline = [

@@ -1,4 +1,4 @@
-# PRW on a CPU: several hundred frames in five minutes on two cores.
+# PRW on a CPU: several hundred frames in a quarter of an hour on two cores.
 _base_ = ["_base_/sipn_densenet121.py", "_base_/prw.py", "_base_/sipn_runtime.py"]
 
 scale = (600, 480)
@@ -6,9 +6,8 @@ train_pipeline = [
     dict(type="LoadScene"),
     dict(type="LoadAnnotations"),
     # Mostly smaller than in testing, which is cheaper and scores as well.
-    dict(type="RandomResize", scale=scale, ratio_range=(0.56, 1.12), keep_ratio=True),
+    dict(type="RandomResize", scale=scale, ratio_range=(0.7, 1.1), keep_ratio=True),
     dict(type="RandomFlip", prob=0.5),
-    dict(type="RandomLighting"),
     dict(type="PackPersonSearchInputs"),
 ]
 test_pipeline = [
@@ -25,7 +24,7 @@ train_dataloader = dict(
 )
 test_dataloader = dict(num_workers=0, dataset=dict(pipeline=test_pipeline))
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=6)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=12)
 optim_wrapper = dict(
     type="AutoAmpOptimWrapper",
     optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05),

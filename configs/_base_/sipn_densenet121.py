@@ -37,7 +37,7 @@ detector = dict(
         in_channels=128,
         feat_channels=128,
         anchor_generator=dict(
-            type="AnchorGenerator", scales=[4.5, 6.5, 9.5], ratios=[2.8], strides=[8, 16]
+            type="AnchorGenerator", scales=[4.5, 6.5, 9.5, 13], ratios=[2.8], strides=[8, 16]
         ),
         loss_bbox=dict(type="L1Loss"),
     ),

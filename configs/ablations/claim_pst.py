@@ -12,6 +12,7 @@ model = dict(
             frozen_norm=True,
             bfloat16_inference=True,
         ),
+        rpn_head=dict(anchor_generator=dict(scales=[4.5, 6.5, 9.5])),
         neck=dict(in_channels=[256, 512, 1024]),
         data_preprocessor=dict(pad_size_divisor=32),
     ),
@@ -22,7 +23,10 @@ model = dict(
         colour_stripes=0,
     ),
 )
-test_pipeline = _base_.test_pipeline
+train_pipeline, test_pipeline = _base_.train_pipeline, _base_.test_pipeline
+train_pipeline[2].ratio_range = (0.56, 1.12)
+train_pipeline.insert(-1, dict(type="RandomLighting"))
+train_dataloader = dict(collate_fn=dict(uncut=0), dataset=dict(pipeline=train_pipeline))
 test_pipeline[1].scale = (480, 384)
 test_dataloader = dict(dataset=dict(pipeline=test_pipeline))
 train_cfg = dict(max_epochs=2, val_begin=3)

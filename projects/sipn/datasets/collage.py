@@ -32,7 +32,10 @@ class Layout(NamedTuple):
 
 @FUNCTIONS.register_module()
 def collage(
-    batch: Sequence[Packed], margin: tuple[float, float] = (0.03, 0.25), backgrounds: float = 0.25
+    batch: Sequence[Packed],
+    margin: tuple[float, float] = (0.03, 0.25),
+    backgrounds: float = 0.25,
+    uncut: float = 0.3,
 ) -> dict[str, list]:
     """Collate ``PackPersonSearchInputs``'s frames into one picture that shows all their people.
 
@@ -43,9 +46,15 @@ def collage(
             of their height.
         backgrounds: The chance that a frame also gives a window at a random place. An empty
             frame always does.
+        uncut: The chance that a frame is shown whole. Scenery that is never seen as background
+            is later taken for people.
     """
     frames, windows = zip(
-        *((frame, window) for frame in batch for window in _windows(frame, margin, backgrounds)),
+        *(
+            (frame, window)
+            for frame in batch
+            for window in _windows(frame, margin, backgrounds, uncut)
+        ),
         strict=True,
     )
     sizes = [window[2:] - window[:2] for window in windows]
@@ -102,8 +111,12 @@ def _arranged(sizes: Sequence[np.ndarray], width: int) -> Layout:
     return Layout((width, height), corners, left[area(left) > 0])
 
 
-def _windows(frame: Packed, margin: tuple[float, float], backgrounds: float) -> list[np.ndarray]:
+def _windows(
+    frame: Packed, margin: tuple[float, float], backgrounds: float, uncut: float
+) -> list[np.ndarray]:
     boxes, size = _boxes(frame["data_samples"].gt_instances), _size(frame)
+    if np.random.random() < uncut:
+        return [np.hstack([(0, 0), size])]
     boxes = boxes[area(boxes) > 0]
     room = np.random.uniform(*margin, boxes.shape) * (boxes[:, 3:] - boxes[:, 1:2])
     grown = np.hstack([np.floor(boxes[:, :2] - room[:, :2]), np.ceil(boxes[:, 2:] + room[:, 2:])])

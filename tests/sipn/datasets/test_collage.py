@@ -24,9 +24,9 @@ def frame(number, size, boxes, keys, ignored=()):
     return {"inputs": pixels, "data_samples": sample}
 
 
-def collated(frames, seed):
+def collated(frames, seed, **options):
     np.random.seed(seed)
-    batch = collage(frames)
+    batch = collage(frames, **options)
     return batch["inputs"][0], batch["data_samples"][0]
 
 
@@ -70,9 +70,14 @@ def test_everybody_is_shown_whole_under_their_key_and_nobody_is_background(seed)
 
 def test_sparse_frames_shrink_and_a_crowd_hardly_grows():
     sparse = [frame(1, (250, 250), [[100, 100, 116, 140]], [-1])] * 8
-    assert collated(sparse, 0)[0][0].numel() < 250 * 250
+    assert collated(sparse, 0, uncut=0)[0][0].numel() < 250 * 250
     boxes = [[x, y, x + 40, y + 100] for x in range(0, 216, 12) for y in range(0, 156, 30)]
     assert collated([frame(1, (256, 256), boxes, [0] * len(boxes))], 0)[0][0].numel() < 1.5 * 256**2
+
+
+def test_an_uncut_frame_shows_every_pixel():
+    picture, _ = collated([frame(1, (200, 100), [[100, 40, 116, 80]], [3])], 0, uncut=1)
+    assert len(picture.flatten(1).unique(dim=1).T) == 200 * 100
 
 
 def test_frames_with_nobody_give_background():
