@@ -38,6 +38,12 @@ def run(verb: Callable[[list[str]], None], argv: list[str]) -> None:
     except (UserError, OSError) as error:
         # A data loader's worker puts its traceback in front of the message.
         sys.exit(f"error: {str(error).rpartition('UserError: ')[2].strip()}")
+    except ImportError as error:
+        from mmps.toolbox.remedies import remedy_for
+
+        if not (remedy := remedy_for(str(error))):
+            raise
+        sys.exit(f"error: {error}. {remedy}")
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)

@@ -30,7 +30,8 @@ def main(argv: list[str]) -> None:
     fixes = [remedies.remedy_for_packages(versions)]
     is_sound = not fixes[0]
     for name, outcome in _outcomes().items():
-        verdict = "ok" if outcome["works"] else "absent" if name in probes.OPTIONAL else "FAILS"
+        may_lack = name in probes.OPTIONAL or outcome.get("absent")
+        verdict = "ok" if outcome["works"] else "absent" if may_lack else "FAILS"
         note = outcome["note"].strip().partition("\n")[0][:160]
         print(f"{verdict:<7}{name}{f': {note}' * bool(note)}")
         if not outcome["works"]:

@@ -32,6 +32,17 @@ def test_each_fault_of_a_broken_stack_gets_its_command(tmp_path):
     assert "and mmcv-full have written over each other" in result.stdout
 
 
+def test_an_install_without_the_toolbox_is_sound(tmp_path):
+    hidden = dict.fromkeys(["mmengine", "mmcv", "mmdet", "mmpretrain", "cv2"])
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules.update({hidden})")
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    result = run(tmp_path, "doctor.py")
+    assert result.returncode == 0
+    assert "ok     The cores" in result.stdout and "absent SIPN" in result.stdout
+    assert result.stdout.count("mmdet==3.3.0") == 1
+
+
 def test_loading_mmdet_on_too_new_an_mmcv_says_how_to_mend_it(tmp_path):
     (tmp_path / "mmcv.py").write_text("__version__ = '2.2.0'\n__path__ = []")
     code = "from mmps import toolbox; toolbox.install('mmdet')"

@@ -5,16 +5,20 @@ import importlib.util
 import sys
 
 from mmps.errors import UserError
-from mmps.toolbox.noise import hide_unactionable_warnings
+from mmps.toolbox.noise import hide_noise
 from mmps.toolbox.remedies import ASK_THE_DOCTOR, INSTALL, remedy_for
 
-hide_unactionable_warnings()
+hide_noise()
+
+
+class NotInstalled(UserError):
+    """A package of the toolbox is missing, as it is for one who wants only the cores."""
 
 
 def require(*packages: str) -> None:
     """Say how to get the toolbox if one of these is missing. None is imported."""
     if missing := [name for name in packages if not importlib.util.find_spec(name)]:
-        raise UserError(f"This needs {', '.join(missing)}, of the OpenMMLab toolbox. {INSTALL}")
+        raise NotInstalled(f"This needs {', '.join(missing)}, of the OpenMMLab toolbox. {INSTALL}")
 
 
 def install(*also_needed: str) -> None:

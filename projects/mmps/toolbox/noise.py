@@ -1,37 +1,48 @@
-"""Other packages' warnings about their own code, which no user can act on."""
+"""What other packages say of their own code, which no user can act on. It is hidden only here."""
 
 import logging
 import re
 import warnings
 
-#: How each starts, and the module that it is charged to. The same words from elsewhere still show.
-_UNACTIONABLE = (
+#: How each warning starts, and the module that it is charged to. From elsewhere it still shows.
+_WARNINGS = (
     # mmengine finds `mmdet::` configs with it, so [toolbox] keeps a setuptools that has it.
-    ("pkg_resources is deprecated", "mmengine.utils.package_utils"),
+    ("pkg_resources is deprecated", "mmengine.utils.package_utils|importlib"),
     # mmdet's grids of points rely on the default, "ij", which has not changed.
     ("torch.meshgrid: in an upcoming release", "torch.functional"),
     # YOLOX's and RTMDet's parts keep float32 under the older name, which still works.
-    ("`torch.cuda.amp.autocast(args...)` is deprecated", "mmdet."),
+    (r"`torch.cuda.amp.autocast\(args...\)` is deprecated", "mmdet"),
+    # DETR hands its loss the classes' weights as a tensor, which the loss copies in the older way.
+    ("To copy construct from a tensor", "mmdet.models.losses"),
     # A box that is clipped to the frame ends on its edge, which the visualizer takes for outside.
-    *(
-        (f"Warning: The {shape} is out of bounds", "mmengine.visualization")
-        for shape in ("bbox", "polygon", "text")
-    ),
+    ("Warning: The (bbox|polygon|text) is out of bounds", "mmengine.visualization"),
+    # DDP says this of channels-last 1x1 kernels, whose memory is the same in both layouts.
+    (r"(?s)Grad strides do not match.*\[\d+, \d+, 1, 1\]", ""),
 )
-#: Of each logger. mmdet imports transformers, which says this beside a torch too old for it.
-#: It reads as if our run had no torch.
-_LOGGED = {
-    "transformers": "PyTorch was not found",
-    "transformers.utils.import_utils": "Disabling PyTorch",
-}
+_LOGGED = (
+    # mmdet imports transformers, which beside too old a torch seems to say that we have none.
+    "PyTorch was not found",
+    "Disabling PyTorch",
+    # mmengine, of its own workings.
+    '"FileClient" will be deprecated',
+    '"HardDiskBackend" is the alias',
+    "Distributed training is not used",
+    "Hooks will be executed",
+    "Exp name:",
+    # mmengine, of each weight: its settings, that it is frozen, or that RTMDet's head shares it.
+    "paramwise_options",
+    r"\S+ is skipped since its requires_grad=False",
+    r"\S+ is duplicate\. It is skipped since",
+)
 
 
-def hide_unactionable_warnings() -> None:
-    for start, module in _UNACTIONABLE:
-        warnings.filterwarnings("ignore", re.escape(start), module=re.escape(module))
-    for name in _LOGGED:
-        logging.getLogger(name).addFilter(_is_worth_showing)
+def hide_noise() -> None:
+    for message, module in _WARNINGS:
+        warnings.filterwarnings("ignore", message, module=module)
+    for name in ("transformers", "transformers.utils.import_utils"):
+        logging.getLogger(name).addFilter(is_worth_logging)
 
 
-def _is_worth_showing(record: logging.LogRecord) -> bool:
-    return not str(record.msg).startswith(_LOGGED[record.name])
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """Filter a logger. mmengine makes a new one for each run, so its runner adds this."""
+    return not re.match("|".join(_LOGGED), str(record.msg))

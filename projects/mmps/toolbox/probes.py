@@ -10,18 +10,19 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 
 from mmps import toolbox
 from mmps.errors import UserError
-from mmps.toolbox.remedies import remedy_for_unused_gpu
+from mmps.toolbox.remedies import INSTALL, remedy_for_unused_gpu
 
 
-def _torch() -> str:
+def _torch(device: str = "cpu") -> str:
     import torch
     import torchvision
 
-    torchvision.ops.nms(torch.ones(1, 4), torch.ones(1), 0.5).numpy()
+    boxes = torch.ones(1, 4, device=device)
+    torchvision.ops.nms(boxes, boxes[:, 0], 0.5).cpu().numpy()
     return ""
 
 
@@ -56,7 +57,9 @@ def _cuda() -> str:
     import torch
 
     if torch.cuda.is_available():
-        _ops("cuda")
+        _torch("cuda")
+        with suppress(toolbox.NotInstalled):
+            _ops("cuda")
         return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
     if program := shutil.which("nvidia-smi"):
         report = subprocess.run([program], capture_output=True, text=True, check=False).stdout
@@ -91,6 +94,9 @@ if __name__ == "__main__":
         try:
             with redirect_stdout(sys.stderr):
                 outcome = {"works": True, "note": PROBES[name]()}
+        except toolbox.NotInstalled:
+            advice = f"Training, and searching with SIPN, need the OpenMMLab toolbox. {INSTALL}"
+            outcome = {"works": False, "note": "", "remedy": advice, "absent": True}
         except UserError as error:
             outcome = {"works": False, "note": str(error.__cause__ or ""), "remedy": str(error)}
         except Exception as error:  # a broken import can raise anything

@@ -46,7 +46,9 @@ _BY_ERROR = {
     ),
     r"No module named 'pkg_resources'": f'Run: {PIP} install "setuptools<81"',
     r"No module named 'onnx": f"For `mmps export`, run: {PIP} install onnx onnxruntime",
-    r"No module named '(mm(cv|det|engine|pretrain)|cv2|motmetrics)'": INSTALL,
+    r"No module named '(mm(cv|det|engine|pretrain)|cv2|motmetrics)\b": (
+        f"This needs the OpenMMLab toolbox. {INSTALL}"
+    ),
     r"No module named": f"A package is missing. To see which, run: {PIP} check",
 }
 
