@@ -65,7 +65,8 @@ def main(argv: list[str]) -> None:
     categories = args.category or PERSON_CATEGORIES
     options = Options(args.images, categories, args.ids, args.fps, args.first_frame)
     marked = read_sources(args.format, args.sources, options)
-    splits = convert(marked, args.out, shares, not args.keep_all, args.overwrite)
+    with marked.named_in_errors():
+        splits = convert(marked, args.out, shares, not args.keep_all, args.overwrite)
 
     print(counts_table(splits), *dropped_lines(marked.dropped), sep="\n")
     if marked.missing:

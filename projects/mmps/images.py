@@ -1,20 +1,34 @@
 """Finding and decoding images. Every tool reads through here, so all see the same pixels."""
 
+import io
 import logging
 import os
+import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from mmps.errors import UserError
 from mmps.files import PathLike
+from mmps.limits import MAX_PIXELS
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
-MAX_PIXELS = 80_000_000  # an 8K frame has 33 million
-_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
+# Pillow goes by a file's content, and would hand PostScript called a.jpg to Ghostscript to run.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+#: By EXIF orientation. From 5 on, they swap width and height.
+_TURNS = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), start=2))
+_DAMAGE = (
+    *(Image.DecompressionBombError, EOFError, OSError, OverflowError),
+    *(struct.error, SyntaxError, TypeError, ValueError),
+)
+
+# Pillow's remarks on odd metadata name no file, and its limit on pixels is above ours.
+warnings.filterwarnings("ignore", module=r"PIL\.", category=UserWarning)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 logger = logging.getLogger(__name__)
 
@@ -44,27 +58,38 @@ def find_images(source: PathLike, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) ->
 def read_image(path: PathLike) -> np.ndarray:
     """Decode an image upright, as (H, W, 3) uint8 in OpenCV's BGR order."""
     with _opened(path) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
-            return as_bgr(np.asarray(image).astype(np.uint16))
-        pixels = bytearray(image.convert("RGB").tobytes("raw", "BGR"))
-        return np.frombuffer(pixels, np.uint8).reshape(image.height, image.width, 3)
+        image.load()
+        upright = image.transpose(_TURNS[turn]) if (turn := _orientation(image)) > 1 else image
+        if image.mode.startswith(("I", "F")):  # deep grey, which convert() would clip to white
+            levels = np.asarray(upright)
+            if image.mode == "F" or not 0 <= levels.min() <= levels.max() < 2**16:
+                raise ValueError("its levels are not of 8 or 16 bits")
+            return as_bgr(levels.astype(np.uint16))
+        pixels = bytearray(upright.convert("RGB").tobytes("raw", "BGR"))
+        return np.frombuffer(pixels, np.uint8).reshape(upright.height, upright.width, 3)
+
+
+def as_picture(image: np.ndarray) -> Image.Image:
+    """Return an (H, W, 3) BGR array as Pillow's RGB."""
+    return Image.frombytes("RGB", image.shape[1::-1], image.tobytes(), "raw", "BGR")
 
 
 def write_image(path: PathLike, image: np.ndarray) -> None:
     """Save a BGR array. A JPEG keeps its colour at full resolution, since re-ID lives on it."""
-    picture = Image.frombytes("RGB", image.shape[1::-1], image.tobytes(), "raw", "BGR")
-    picture.save(path, quality=95, subsampling=0)
+    path, encoded = Path(path), io.BytesIO()
+    kind = Image.registered_extensions()[path.suffix.lower()]
+    as_picture(image).save(encoded, kind, quality=95, subsampling=0)
+    path.write_bytes(encoded.getvalue())  # Pillow misses a short write, as on a full disk
 
 
 def checked_size(path: PathLike) -> tuple[int, int]:
     """Return an image's upright (width, height), having checked that all of it decodes."""
     with _opened(path) as image:
-        width, height = image.size
-        sideways = image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
-        image.draft("L", (1, 1))  # a JPEG is then read to its end, at an eighth of its size
+        whole = image.size
+        is_reduced = image.draft("L", (1, 1))  # a JPEG is then read to its end, but smaller
         image.load()
-    return (height, width) if sideways else (width, height)
+        width, height = whole if is_reduced else image.size
+        return (height, width) if _orientation(image) >= 5 else (width, height)
 
 
 def check_annotated_size(path: PathLike, size: tuple[int, int], annotated: tuple[int, int]) -> None:
@@ -90,6 +115,12 @@ def as_bgr(image: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(pixels.repeat(3, 2) if pixels.shape[2] == 1 else pixels[..., :3])
 
 
+def _orientation(image: Image.Image) -> int:
+    """Call this after ``load``, which turns a TIFF itself and then drops the tag."""
+    stored = image.getexif().get(ExifTags.Base.Orientation)
+    return stored if isinstance(stored, int) and stored in _TURNS else 1
+
+
 def _skip_folder(error: OSError) -> None:
     logger.warning(f"Cannot read the folder {error.filename}: {error.strerror}. Skipped.")
 
@@ -97,12 +128,12 @@ def _skip_folder(error: OSError) -> None:
 @contextmanager
 def _opened(path: PathLike) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
+        with Image.open(path, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
             yield image
     except Image.UnidentifiedImageError as error:
         raise UserError(f"Cannot read {path}: it is not an image.") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except _DAMAGE as error:
         reason = getattr(error, "strerror", None) or error
         raise UserError(f"Cannot read the image {path}: {reason}.") from error

@@ -1,24 +1,32 @@
 """Model files and training checkpoints. Opening either executes nothing from it."""
 
-import json
+import io
+import mmap
 import pickle
+import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from mmps.archives import ZIP_ERRORS, checked_archive
+from mmps.description import (
+    METADATA_KEY,
+    UNSEALED,
+    damaged,
+    decode_description,
+    encode_description,
+    is_sealed,
+    sealed,
+)
 from mmps.errors import UserError
 from mmps.files import PathLike, atomic_path
+from mmps.limits import MAX_ARRAY_BYTES, check_file, check_unpacked
 from mmps.toolbox.stock_checkpoint import logs_skipped
-
-FORMAT_VERSION = 1
-METADATA_KEY = "mmps"
-_TUPLE = "_tuple_"
 
 
 @dataclass(frozen=True)
@@ -29,39 +37,15 @@ class StoredModel:
     description: dict[str, Any]
 
 
-def encode_description(description: dict[str, Any]) -> str:
-    return json.dumps(_marked({**description, "format_version": FORMAT_VERSION}))
-
-
-def _marked(value: Any) -> Any:
-    """Return ``value`` as JSON data. Tuples are marked, since mmcv refuses a list for some."""
-    if isinstance(value, dict):
-        return {key: _marked(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        items = [_marked(item) for item in value]
-        return {_TUPLE: items} if isinstance(value, tuple) else items
-    if isinstance(value, np.generic):
-        return value.item()
-    if not isinstance(value, str | int | float | None):
-        raise UserError(
-            f"A model file cannot hold the setting {value!r}. "
-            "Use strings, numbers, lists and dicts, and name each type with a string."
-        )
-    return value
-
-
-def _unmarked(entries: dict[str, Any]) -> Any:
-    return tuple(entries[_TUPLE]) if _TUPLE in entries else entries
-
-
 def write_model(path: PathLike, model: StoredModel) -> None:
     # safetensors refuses shared and channels-last tensors.
     tensors = {
         name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, tensor in model.tensors.items()
     }
+    metadata = {METADATA_KEY: encode_description(UNSEALED | model.description)}
     with atomic_path(path) as partial:
-        partial.write_bytes(save(tensors, {METADATA_KEY: encode_description(model.description)}))
+        partial.write_bytes(sealed(save(tensors, metadata)))
 
 
 def add_to_description(path: PathLike, **fields: Any) -> None:
@@ -73,72 +57,124 @@ def add_to_description(path: PathLike, **fields: Any) -> None:
 def read_model(path: PathLike, *methods: str) -> StoredModel:
     """Open a model file, or the model in one of our checkpoints, of one of ``methods`` if given."""
     checkpoint = read_checkpoint(path)
-    return StoredModel(checkpoint["state_dict"], _description(checkpoint["meta"], path, methods))
+    description = decode_description(checkpoint["meta"].get(METADATA_KEY), path, *methods)
+    return StoredModel(checkpoint["state_dict"], description)
 
 
 def read_description(path: PathLike, *methods: str) -> dict[str, Any]:
     """Return the description that ``read_model`` would, without reading the weights."""
-    return _description(_open(Path(path), weights=False)["meta"], path, methods)
+    meta = _opened(Path(path), mapped=True)["meta"]
+    return decode_description(meta.get(METADATA_KEY), path, *methods)
 
 
-def _description(meta: dict[str, Any], path: PathLike, methods: tuple[str, ...]) -> dict[str, Any]:
-    try:
-        description = json.loads(meta[METADATA_KEY], object_hook=_unmarked)
-        is_newer = description["format_version"] > FORMAT_VERSION
-    except (KeyError, TypeError, ValueError) as error:
-        raise UserError(
-            f"{path} is not an mmps model: it does not describe its network. "
-            "Give the model.safetensors or a checkpoint that training wrote."
-        ) from error
-    if is_newer:
-        raise UserError(f"{path} was written by a newer mmps. Upgrade mmps to open it.")
-    if methods and (method := description.get("method")) not in methods:
-        raise UserError(f"{path} is a {method} model, and this needs a {' or '.join(methods)} one.")
-    return description
+def read_outline(path: PathLike) -> dict[str, Any]:
+    """Return a checkpoint's ``meta``, and a ``state_dict`` of shapes alone. No weight is read."""
+    checkpoint = _opened(Path(path), mapped=True)
+    shapes = {name: tensor.to("meta") for name, tensor in checkpoint["state_dict"].items()}
+    return {"state_dict": shapes, "meta": checkpoint["meta"]}
 
 
 def read_checkpoint(path: PathLike) -> dict[str, Any]:
     """Open any file of weights as a checkpoint: a dict with ``state_dict`` and ``meta``."""
-    return _open(Path(path), weights=True)
-
-
-def _open(path: Path, weights: bool) -> dict[str, Any]:
-    if not path.is_file():
-        raise UserError(f"There is no file {path}. Give a .safetensors or .pth file of weights.")
-    try:
-        if path.suffix.lower() == ".safetensors":
-            with safe_open(path, "pt") as file:
-                tensors = {name: file.get_tensor(name) for name in file.keys() if weights}  # noqa: SIM118
-                return {"state_dict": tensors, "meta": file.metadata() or {}}
-        # Mapped tensors are never read unless they are used. Only the zip format can be mapped.
-        mapped = not weights and zipfile.is_zipfile(path)
-        with logs_skipped():
-            loaded = torch.load(str(path), map_location="cpu", weights_only=True, mmap=mapped)
-    except pickle.UnpicklingError as error:
-        raise UserError(
-            f"{path} was not opened: it is not a file of tensors and plain data, and anything "
-            "else could run code. Give a .safetensors file, or a .pth file of weights only."
-        ) from error
-    except (SafetensorError, OSError, RuntimeError, EOFError, ValueError, LookupError) as error:
-        raise UserError(
-            f"{path} is damaged, or is not a file of weights. Copy it again, or give another."
-        ) from error
-    checkpoint = {"state_dict": loaded}
-    if isinstance(loaded, dict) and "state_dict" in loaded:
-        checkpoint = loaded
-    state, meta = checkpoint["state_dict"], checkpoint.setdefault("meta", {})
-    if not (isinstance(state, dict) and isinstance(meta, dict)) or not all(
-        isinstance(name, str) and torch.is_tensor(tensor) for name, tensor in state.items()
-    ):
-        raise UserError(f"{path} holds no named weights. Give a model file or a checkpoint.")
+    checkpoint = _opened(Path(path), mapped=False)
+    if not _is_intact(Path(path), checkpoint["meta"]):
+        raise damaged(path, "its bytes do not match their checksum")
+    for name, tensor in checkpoint["state_dict"].items():
+        if tensor.is_floating_point() and tensor.float().sum().isnan():
+            raise damaged(path, f"its weight {name} is NaN")
     return checkpoint
 
 
+def is_plain_tensor(value: Any) -> bool:
+    return (
+        torch.is_tensor(value)
+        and (value.layout, value.device.type) == (torch.strided, "cpu")
+        and not (value.is_quantized or value.is_nested or value.is_complex())
+    )
+
+
 def unmatched_weights(module: torch.nn.Module, tensors: dict[str, torch.Tensor]) -> list[str]:
-    """Name the entries of ``module`` that ``tensors`` lacks, or holds in another shape."""
+    """Name the entries of ``module`` that ``tensors`` lacks, or holds in another shape or kind."""
     return [
         name
         for name, own in module.state_dict().items()
-        if (name not in tensors or tensors[name].shape != own.shape)
-        and not name.endswith("num_batches_tracked")
+        if (
+            _form(tensors[name]) != _form(own)
+            if name in tensors
+            else not name.endswith("num_batches_tracked")
+        )
     ]
+
+
+def _opened(path: Path, mapped: bool) -> dict[str, Any]:
+    check_file(path, MAX_ARRAY_BYTES, "Give a .safetensors or .pth file of weights.")
+    loaded = _safetensors(path) if _is_safetensors(path) else _unpickled(path, mapped)
+    is_whole = isinstance(loaded, dict) and "state_dict" in loaded
+    checkpoint = loaded if is_whole else {"state_dict": loaded}
+    state, meta = checkpoint["state_dict"], checkpoint.setdefault("meta", {})
+    if not (isinstance(state, dict) and isinstance(meta, dict)) or not all(
+        isinstance(name, str) and is_plain_tensor(tensor) for name, tensor in state.items()
+    ):
+        raise UserError(f"{path} holds no named weights. Give a model file or a checkpoint.")
+    # A view can be far larger than its storage.
+    check_unpacked(path, sum(tensor.nbytes for tensor in state.values()))
+    if METADATA_KEY in meta:
+        decode_description(meta[METADATA_KEY], path)  # which refuses a newer format
+    return checkpoint
+
+
+def _form(tensor: torch.Tensor) -> tuple[tuple[int, ...], bool]:
+    # Old files hold a count as (1,) or as a float, and torch takes either.
+    return tuple(tensor.shape) or (1,), tensor.is_floating_point() or tensor.numel() == 1
+
+
+def _is_safetensors(path: Path) -> bool:
+    return path.suffix.lower() == ".safetensors"
+
+
+def _safetensors(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, "pt") as file:  # it maps the tensors, and reads none
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return {"state_dict": tensors, "meta": file.metadata() or {}}
+    except (SafetensorError, RuntimeError) as error:
+        raise damaged(path, "it is not a whole safetensors file") from error
+
+
+def _unpickled(path: Path, mapped: bool) -> Any:
+    refusal = UserError(
+        f"{path} was not opened: it is not a file of tensors and plain data, and anything "
+        "else could run code. Give a .safetensors file, or a .pth file of weights only."
+    )
+    with path.open("rb") as file:
+        is_zip = file.read(4) == b"PK\x03\x04"
+    try:
+        # Before 2.6, torch ignores weights_only for TorchScript, and in part for a tar file.
+        # It looks for a tar file only in one that is on a disk.
+        if is_zip:
+            checked_archive(path).close()
+            if "constants.pkl" in torch._C.PyTorchFileReader(str(path)).get_all_records():  # type: ignore[attr-defined]
+                raise refusal
+        source = str(path) if is_zip else io.BytesIO(path.read_bytes())
+        with logs_skipped(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of the pickle's protocol
+            return torch.load(source, map_location="cpu", weights_only=True, mmap=mapped and is_zip)
+    except UserError:
+        raise
+    except pickle.UnpicklingError as error:
+        raise refusal from error
+    except Exception as error:  # the unpickler does as the bytes say, and so raises anything
+        raise damaged(path, "it is not a whole file of weights") from error
+
+
+def _is_intact(path: Path, meta: dict[str, Any]) -> bool:
+    if METADATA_KEY not in meta:  # other programs write no checksums, or wrong ones
+        return True
+    if _is_safetensors(path):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
+            return "crc32:" not in meta[METADATA_KEY] or is_sealed(whole)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except ZIP_ERRORS:
+        return False

@@ -1,12 +1,15 @@
 """Pretrained weights, from a local file or a Hugging Face repository."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from mmps.errors import UserError
-from mmps.model_file import read_checkpoint, unmatched_weights
+from mmps.model_file import read_checkpoint, read_outline, unmatched_weights
+
+_FILE = "model.safetensors"
 
 
 def load_pretrained(
@@ -31,7 +34,7 @@ def load_pretrained(
 def _local_file(source: str) -> Path:
     path = Path(source).expanduser()
     if path.is_dir():
-        return path / "model.safetensors"
+        return path / _FILE
     if path.exists() or path.suffix in (".safetensors", ".pth", ".pt", ".bin"):
         return path
     return download(
@@ -41,14 +44,28 @@ def _local_file(source: str) -> Path:
     )
 
 
-def download(repository: str, remedy: str) -> Path:
-    """Return a repository's weights, which are fetched once. An error ends in ``remedy``."""
-    from huggingface_hub import hf_hub_download
+def download(source: str, remedy: str) -> Path:
+    """Return the weights of ``repository`` or ``repository@revision``. An error ends in ``remedy``.
 
+    They are fetched once. The client alone would ask the network each time, and follow the
+    repository to other weights between one run and the next.
+    """
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, _, revision = source.partition("@")
+    cached = None
+    with suppress(UserError, ValueError):  # a damaged copy is fetched again, and a bad name fails
+        cached = try_to_load_from_cache(repository, _FILE, revision=revision or None)
+        if isinstance(cached, str):
+            read_outline(cached)
+            return Path(cached)
     try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
+        again = isinstance(cached, str)
+        return Path(
+            hf_hub_download(repository, _FILE, revision=revision or None, force_download=again)
+        )
     except Exception as error:  # the client's errors share no base class
+        cause = getattr(error, "strerror", None) or type(error).__name__
         raise UserError(
-            f"Cannot fetch the pretrained weights {repository} from Hugging Face "
-            f"({type(error).__name__}). {remedy}"
+            f"Cannot fetch the pretrained weights {source} from Hugging Face ({cause}). {remedy}"
         ) from error

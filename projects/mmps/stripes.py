@@ -2,8 +2,9 @@
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
+
+from mmps.images import as_picture
 
 _IMAGENET = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 _FOREGROUND_WIDTH = 0.25  # the standard deviation across a crop, as a share of its width
@@ -20,7 +21,7 @@ def pool_stripes(maps: Tensor, stripes: int) -> Tensor:
 
 def converted(pixels: np.ndarray, mode: str) -> np.ndarray:
     """Convert (..., 3) BGR bytes to the bytes of one of Pillow's three-channel modes."""
-    strip = Image.frombytes("RGB", (pixels.size // 3, 1), pixels.tobytes(), "raw", "BGR")
+    strip = as_picture(pixels.reshape(1, -1, 3))
     return np.array(strip.convert(mode)).reshape(pixels.shape)
 
 

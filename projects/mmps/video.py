@@ -20,7 +20,7 @@ from av.video.frame import PictureType
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.images import MAX_PIXELS
+from mmps.limits import MAX_PIXELS
 from mmps.search.times import clock
 
 VIDEO_SUFFIXES = (

@@ -113,7 +113,7 @@ class SALR(BaseEstimator):
 
         ``cache`` is a dict that keeps features between fits with the same ``features``.
         """
-        self._check_settings()
+        self.check_settings()
         people = _numbered(probes, gallery, probe_people, gallery_people)
         crops, cache = [_checked(probes), _checked(gallery)], {} if cache is None else cache
         median = np.median([crop.shape[:2] for crop in crops[PROBE]], axis=0)
@@ -171,7 +171,7 @@ class SALR(BaseEstimator):
         self.distance_ = clone(self.distance or CosineKISSME())
         self.forest_ = clone(self.forest or Forest(extra=True, min_leaf=60))
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
         scales = np.array(self.scales)
         if scales.ndim != 1 or not len(scales) or scales[0] <= 0 or (np.diff(scales) <= 0).any():
             raise UserError("Give a list of scales that are above 0, in rising order.")

@@ -49,11 +49,19 @@ class Forest(BaseEstimator):
         step = max(_WALKS_AT_ONCE // len(self.roots_), 1)
         return np.concatenate([self._walk(rows[i : i + step]) for i in range(0, len(rows), step)])
 
-    def check(self) -> None:
-        """Refuse stored trees that a walk might never leave."""
-        own = np.arange(len(self.children_))[:, None]
-        if not ((self.children_ > own).all(axis=1) | (self.children_ == _LEAF).all(axis=1)).all():
-            raise ValueError("its trees hold a loop")
+    def is_sound(self, columns: int) -> bool:
+        """Say whether every walk through stored trees ends, and reads only rows' ``columns``."""
+        nodes = len(self.children_)
+        arrays = self.roots_, self.children_, self.column_, self.threshold_, self.chance_
+        shapes = [(max(self.roots_.size, 1),), (nodes, 2), *[(nodes,)] * 3]
+        if [(a.shape, a.dtype.kind) for a in arrays] != list(zip(shapes, "iiiff", strict=True)):
+            return False
+        is_leaf = (self.children_ == _LEAF).all(axis=1)
+        leads_on = (np.arange(nodes)[:, None] < self.children_) & (self.children_ < nodes)
+        ranges = (self.roots_, nodes - 1), (self.column_, columns - 1), (self.chance_, 1)
+        return bool((is_leaf | leads_on.all(axis=1)).all()) and all(
+            0 <= array.min() <= array.max() <= most for array, most in ranges
+        )
 
     def _walk(self, rows: np.ndarray) -> np.ndarray:
         values, children, total = rows.ravel(), self.children_.ravel(), np.zeros(len(rows))

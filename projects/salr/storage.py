@@ -1,6 +1,7 @@
 """A SALR estimator as a config, and as a model file."""
 
 import importlib
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,12 @@ import torch
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
+from mmps.description import damaged
 from mmps.errors import UserError
 from mmps.files import PathLike
+from mmps.limits import MAX_CROP_SIDE, MAX_STEPS
 from mmps.model_file import StoredModel, read_model, write_model
+from mmps.stored_settings import BuildingBudget, blamed_on, check_numbers
 from salr.distances import KISSME, CosineKISSME, Euclidean
 from salr.estimator import SALR
 from salr.features import (
@@ -20,6 +24,7 @@ from salr.features import (
     PatchHistograms,
     ResNetStripes,
 )
+from salr.fingerprints import fingerprints
 from salr.forest import Forest
 
 METHOD = "salr"
@@ -74,40 +79,80 @@ def save(estimator: SALR, path: PathLike) -> None:
 def load(path: PathLike) -> SALR:
     """Open a model file. It needs no download, and nothing in it is executed."""
     stored = read_model(path, METHOD)
-    description = stored.description
-
-    def entries(prefix: str) -> dict[str, torch.Tensor]:
-        own = (name for name in stored.tensors if name.startswith(f"{prefix}."))
-        return {name.removeprefix(f"{prefix}."): stored.tensors[name] for name in own}
-
-    try:
-        for feature in description["estimator"]["features"]:
-            if feature["type"] == _ADAPTER:
-                importlib.import_module("salr.register")
-                from mmps.toolbox.stored_config import checked_config
-
-                checked_config(feature["model"], str(path))
-        estimator = build_estimator(**description["estimator"])
-        estimator.resolve_parts()
-        estimator.size_, estimator.unit_ = description["size"], description["unit"]
-        estimator.features = estimator.features_  # so that a refit has their weights too
-        estimator.seen_ = stored.tensors["seen"].numpy()
-        blocks = len(entries("cohort"))
-        estimator.cohort_ = [stored.tensors[f"cohort.{i}"].numpy() for i in range(blocks)]
-        estimator.distances_ = [clone(estimator.distance_) for _ in range(blocks)]
-        for prefix, part in _learned_parts(estimator).items():
-            vars(part).update({k: v.numpy() for k, v in entries(prefix).items() if k.endswith("_")})
-        for prefix, feature in _networks(estimator).items():
-            feature.load(entries(prefix))
-        if estimator.forest_weight:
-            estimator.forest_.check()
-        blank = [np.zeros((16, 6, 3), np.uint8)]
-        estimator.scores(blank, blank)  # uses every array
-    except UserError:
-        raise
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise UserError(f"{path} is not a whole SALR model: {error}. Copy it again.") from error
+    check_numbers({key: stored.description.get(key) for key in ("estimator", "size")}, path)
+    with blamed_on(path), np.errstate(all="raise", under="ignore"):
+        estimator = _described(stored, path)
+        _check_sizes(estimator, path)
+        _fill(estimator, stored.tensors, path)
+        ramp = [np.arange(16 * 6 * 3).astype(np.uint8).reshape(16, 6, 3)]
+        if not 0 <= estimator.scores(ramp, ramp).item() <= 1:  # which uses every array
+            raise damaged(path, "its scores are not from 0 to 1")
     return estimator
+
+
+def _described(stored: StoredModel, path: PathLike) -> SALR:
+    """Return the estimator with its settings and its networks."""
+    settings, guard = stored.description["estimator"], nullcontext
+    for feature in settings["features"]:
+        if feature["type"] == _ADAPTER:
+            importlib.import_module("salr.register")
+            toolbox = importlib.import_module("mmps.toolbox.stored_config")
+            feature["model"] = toolbox.checked_config(feature["model"], path).to_dict()
+            guard = toolbox.only_safe_parts
+    estimator = build_estimator(**settings)
+    estimator.check_settings()
+    estimator.resolve_parts()
+    estimator.features = estimator.features_  # so that a refit has their weights too
+    estimator.size_, estimator.unit_ = stored.description["size"], stored.description["unit"]
+    for prefix, feature in _networks(estimator).items():
+        with guard(), BuildingBudget(stored.tensors):
+            feature.load(_under(prefix, stored.tensors))
+    return estimator
+
+
+def _check_sizes(estimator: SALR, path: PathLike) -> None:
+    sides = [side * max(1, estimator.scales[-1]) for side in estimator.size_]
+    counts = [len(estimator.scales), len(estimator.features_)]
+    for feature in estimator.features_:
+        sides += getattr(feature, "size", ()) if isinstance(feature, NetworkStripes) else ()
+        counts += np.ravel(getattr(feature, "stripes", 1)).tolist()
+    if not 1 <= min(sides) <= max(sides) <= MAX_CROP_SIDE or max(counts) > MAX_STEPS:
+        raise UserError(
+            f"{path} is past the limits of a SALR model: crops of {MAX_CROP_SIDE:,} pixels a side, "
+            f"and {MAX_STEPS} scales, features or stripes."
+        )
+
+
+def _fill(estimator: SALR, tensors: dict[str, torch.Tensor], path: PathLike) -> None:
+    """Give the estimator its learned arrays, if they fit each other."""
+    if not (1 <= estimator.unit_ < np.inf and all(t.isfinite().all() for t in tensors.values())):
+        raise damaged(path, "it holds a number that is out of range")
+    blocks = len(_under("cohort", tensors))
+    estimator.seen_ = tensors["seen"].numpy()
+    estimator.cohort_ = [tensors[f"cohort.{i}"].numpy() for i in range(blocks)]
+    estimator.distances_ = [clone(estimator.distance_) for _ in range(blocks)]
+    for prefix, part in _learned_parts(estimator).items():
+        vars(part).update(
+            {k: v.numpy() for k, v in _under(prefix, tensors).items() if k[-1] == "_"}
+        )
+    levels = len(estimator.scales) if estimator.shrink_probe else 1
+    for distance, cohort in zip(estimator.distances_, estimator.cohort_, strict=True):
+        if type(distance) in (Euclidean, KISSME, CosineKISSME):
+            raw, kept = distance.axes_.shape
+            arrays = distance.axes_, distance.means_, distance.map_, cohort
+            shapes = (raw, kept), (2, raw), (kept, kept), (len(estimator.cohort_[0]), levels, kept)
+            if [(a.shape, a.dtype.kind) for a in arrays] != [(shape, "f") for shape in shapes]:
+                raise damaged(path, "its distances do not fit each other")
+    columns = blocks * (estimator.degree + 1) + 2 * bool(estimator.shrink_probe)
+    if estimator.forest_weight and not estimator.forest_.is_sound(columns):
+        raise damaged(path, "its trees hold a loop, or lead nowhere")
+    if estimator.seen_.shape[1:] != fingerprints([np.zeros((6, 2, 3), np.uint8)]).shape[1:]:
+        raise damaged(path, "its record of the training crops is of another shape")
+
+
+def _under(prefix: str, tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    own = (name for name in tensors if name.startswith(f"{prefix}."))
+    return {name.removeprefix(f"{prefix}."): tensors[name] for name in own}
 
 
 def _part(config: dict[str, Any]) -> Any:

@@ -6,7 +6,8 @@ import numpy as np
 def corners(boxes: np.ndarray | list) -> np.ndarray:
     """Turn rows of x, y, w, h into corners, as floats: small integer types overflow in x + w."""
     rows = np.array(boxes, dtype=float).reshape(-1, 4)
-    rows[:, 2:] += rows[:, :2]
+    with np.errstate(over="ignore", invalid="ignore"):  # a box that is no number is dropped later
+        rows[:, 2:] += rows[:, :2]
     return rows
 
 

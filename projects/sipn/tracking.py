@@ -28,6 +28,8 @@ from torchvision.ops import box_iou
 
 from mmps.errors import UserError
 from mmps.files import PathLike
+from mmps.model_file import read_model
+from mmps.stored_settings import blamed_on
 from sipn.crops.runner import CropRunner
 from sipn.engine.runner import PersonSearchRunner
 from sipn.engine.stored_network import rebuild
@@ -54,7 +56,8 @@ def track(tracker: Any, frames: Iterable[np.ndarray]) -> Iterator[InstanceData]:
 class _Trained(nn.Module):
     def __init__(self, model: PathLike, method: str, scope: str) -> None:
         super().__init__()
-        self.network, self._pipeline, _ = rebuild(model, method, scope)
+        self._path = model
+        self.network, self._pipeline = rebuild(read_model(model, method), model, scope)
 
     def _predict(self, images: Tensor) -> list[Any]:
         if images.min() < 0:
@@ -63,8 +66,9 @@ class _Trained(nn.Module):
                 "Leave mean, std and bgr_to_rgb out of DeepSORT's data_preprocessor."
             )
         arrays = images.permute(0, 2, 3, 1).round().byte().cpu().numpy()
-        batch = [self._pipeline({"img": np.ascontiguousarray(array)}) for array in arrays]
-        return self.network.test_step(pseudo_collate(batch))
+        with blamed_on(self._path):
+            batch = [self._pipeline({"img": np.ascontiguousarray(array)}) for array in arrays]
+            return self.network.test_step(pseudo_collate(batch))
 
 
 @MODELS.register_module()

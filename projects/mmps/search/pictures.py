@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mmps.files import atomic_path
+from mmps.images import as_picture
 
 QUERY_COLOUR, HIT_COLOUR = "#ffb000", "#00b4ff"
 _CLOSE_UP, _SCENE = (150, 250), (640, 360)
@@ -22,13 +23,13 @@ def close_up(image: np.ndarray, box: Sequence[float], colour: str) -> Image.Imag
     corners = np.reshape(box, (2, 2))
     half = np.array(_CLOSE_UP) * max(0.62 * ((corners[1] - corners[0]) / _CLOSE_UP).max(), 0.02)
     view = np.round([corners.mean(axis=0) - half, corners.mean(axis=0) + half])
-    picture = _picture(image).crop(tuple(view.ravel())).resize(_CLOSE_UP)
+    picture = as_picture(image).crop(tuple(view.ravel())).resize(_CLOSE_UP)
     return _boxed(picture, (corners - view[0]) / (view[1] - view[0]), colour)
 
 
 def scene(image: np.ndarray, box: Sequence[float], colour: str) -> Image.Image:
     """Return the whole image, made small, with the person boxed."""
-    picture = _picture(image)
+    picture = as_picture(image)
     picture.thumbnail(_SCENE)
     return _boxed(picture, np.reshape(box, (2, 2)) / image.shape[1::-1], colour)
 
@@ -47,7 +48,7 @@ def draw_hits(path: Path, query: Tile, hits: Sequence[Tile]) -> None:
 
 def draw_choices(path: Path, image: np.ndarray, boxes: np.ndarray) -> None:
     """Save the image with its people boxed and numbered from 1."""
-    picture = _picture(image)
+    picture = as_picture(image)
     draw, unit = ImageDraw.Draw(picture), max(picture.height // 300, 2)
     font = ImageFont.load_default(8 * unit)
     for number, box in enumerate(boxes.tolist(), start=1):
@@ -72,10 +73,6 @@ def _captioned(picture: Image.Image | None, caption: str) -> Image.Image:
     font = ImageFont.load_default(13)
     ImageDraw.Draw(tile).text((0, _CLOSE_UP[1] + 4), "\n".join(lines), "black", font)
     return tile
-
-
-def _picture(image: np.ndarray) -> Image.Image:
-    return Image.frombytes("RGB", image.shape[1::-1], image.tobytes(), "raw", "BGR")
 
 
 def _save(picture: Image.Image, path: Path) -> None:

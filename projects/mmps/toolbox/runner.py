@@ -6,21 +6,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from mmengine.dist import master_only
 from mmengine.fileio import LocalBackend
 from mmengine.hooks import CheckpointHook
 from mmengine.logging import MMLogger
 from mmengine.runner import EpochBasedTrainLoop
-from mmengine.utils import apply_to
 
 from mmps.errors import UserError
 from mmps.files import atomic_path, writing_to
-from mmps.model_file import read_checkpoint, unmatched_weights
+from mmps.model_file import read_checkpoint, read_outline, unmatched_weights
 from mmps.toolbox.config import config_copy, dump_config
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.scalable_runner import ScalableRunner, unwrapped
+from mmps.toolbox.training_state import check_training_state, keep_plain_data
 
 # What mmengine says of its own workings, which no user can act on.
 _TOOLBOX_CHATTER = (
@@ -85,26 +84,6 @@ class SafeRunner(ScalableRunner):
                 self._resume = False
         super().load_or_resume()
 
-    def resume(self, filename: str, **kwargs: Any) -> None:
-        try:
-            self._resume_on_schedule(filename, **kwargs)
-        except UserError:
-            raise
-        except (
-            ArithmeticError,
-            AssertionError,
-            AttributeError,
-            LookupError,
-            RuntimeError,
-            TypeError,
-            ValueError,
-        ) as error:
-            raise UserError(
-                f"{filename} cannot resume: its training state is damaged, or is of another "
-                f"optimizer ({error!r}). Resume from an earlier one, or start from its weights "
-                f"with --cfg-options load_from={filename}."
-            ) from error
-
     def is_continuing(self) -> bool:
         """Say whether this run resumes from the latest checkpoint of its own folder."""
         return self._resume and Path(self._load_from).resolve() == self.latest_checkpoint()
@@ -112,7 +91,7 @@ class SafeRunner(ScalableRunner):
     def make_way(self) -> None:
         """Move whatever a new file of results may not replace. Rank 0 alone calls this."""
 
-    def _resume_on_schedule(self, filename: str, **kwargs: Any) -> None:
+    def resume(self, filename: str, **kwargs: Any) -> None:
         # mmengine restores the old schedule even when the config's has changed, so that added
         # epochs would run at the rate of zero where a cosine ends.
         if _stored_schedule(filename) == self._schedule():
@@ -130,18 +109,14 @@ class SafeRunner(ScalableRunner):
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         # mmengine unpickles freely on old torch, and reports unmatched weights as a warning.
         checkpoint = on_first_rank(read_checkpoint)(filename)
-        checkpoint["meta"].pop("config", None)  # Runner.resume would run it as Python
         if self._resume and not {"optimizer", "message_hub"} <= checkpoint.keys():
             raise UserError(
                 f"{filename} holds weights but no training state, so it cannot resume. "
                 f"To start from its weights, use --cfg-options load_from={filename}."
             )
         if self._resume:
-            if not all(
-                type(checkpoint["meta"][count]) is int and checkpoint["meta"][count] >= 0
-                for count in ("epoch", "iter")
-            ):
-                raise ValueError("its epoch or its step is no count")
+            same_schedule = checkpoint["meta"].get("schedule") == self._schedule()
+            check_training_state(checkpoint, self, filename, same_schedule)
             _trust_no_paths(checkpoint["message_hub"]["runtime_info"], self.is_continuing())
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         self._load_weights(checkpoint["state_dict"], filename)
@@ -175,7 +150,7 @@ class SafeRunner(ScalableRunner):
             self._note_start()
         if fn_name == "before_save_checkpoint":
             kwargs["checkpoint"]["meta"]["schedule"] = self._schedule()
-            _keep_plain_data(kwargs["checkpoint"])
+            keep_plain_data(kwargs["checkpoint"])
 
     @master_only
     def dump_config(self) -> None:
@@ -274,7 +249,7 @@ class SafeRunner(ScalableRunner):
 
 @on_first_rank
 def _stored_schedule(filename: str) -> str | None:
-    return read_checkpoint(filename)["meta"].get("schedule")
+    return read_outline(filename)["meta"].get("schedule")
 
 
 def _trust_no_paths(info: dict[str, Any], is_own: bool) -> None:
@@ -282,18 +257,3 @@ def _trust_no_paths(info: dict[str, Any], is_own: bool) -> None:
     for key in [key for key in info if key.startswith(("keep_ckpt_ids", "best_ckpt"))]:
         if not is_own:
             del info[key]
-        elif key == "keep_ckpt_ids":
-            info[key] = [int(step) for step in info[key]]
-
-
-def _keep_plain_data(checkpoint: dict[str, Any]) -> None:
-    """Drop what ``weights_only`` loading refuses: the loss history, and NumPy's types."""
-    hub = checkpoint["message_hub"]
-    hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
-    hub["log_scalars"] = {}
-    for part in checkpoint.keys() - {"state_dict"}:
-        checkpoint[part] = apply_to(
-            checkpoint[part],
-            lambda value: isinstance(value, np.generic | np.ndarray),
-            lambda value: value.tolist(),
-        )

@@ -13,7 +13,8 @@ import numpy as np
 from mmps.errors import UserError
 from mmps.files import PathLike
 from sipn.boxes import corners
-from sipn.datasets.layout import check_layout, check_split, files_by_name, read_mat
+from sipn.datasets.layout import check_layout, check_split, files_by_name
+from sipn.datasets.matlab import read_mat
 from sipn.datasets.records import (
     STANDARD_LIST,
     UNLABELLED,
@@ -21,6 +22,7 @@ from sipn.datasets.records import (
     ListedQuery,
     People,
     Scene,
+    check_box_count,
     person_key,
 )
 
@@ -50,6 +52,8 @@ def read_cuhk_sysu(
         pool = {_text(cell) for cell in cells}
     with _records(root / "annotation/Images.mat", "Img") as images:
         boxes = {_text(image[0]): [_box(box[0]) for box in image[2].ravel()] for image in images}
+    for name, marked in boxes.items():
+        check_box_count(len(marked), root / "annotation/Images.mat", name)
     if unknown := sorted(pool - boxes.keys()):
         raise UserError(f"{unknown[0]} is in pool.mat but not Images.mat. Unpack {root} again.")
     source = source or hashlib.sha256(repr(sorted(boxes)).encode()).hexdigest()
@@ -109,7 +113,7 @@ class PublishedLists:
         sized = {path.stem[5:]: path for path in folder.glob("train_test/TestG*.mat")}
         files: dict[int | str, tuple[Path, str]] = {
             size: (sized[str(size)], f"TestG{size}")
-            for size in sorted(map(int, filter(str.isdigit, sized)))
+            for size in sorted(map(int, filter(str.isdecimal, sized)))
         }
         for name, (stem, variable) in _SUBSETS.items():
             if (path := folder / f"subset/{stem}.mat").exists():
@@ -164,10 +168,14 @@ def _records(path: Path, variable: str) -> Iterator[np.ndarray]:
 
 
 def _text(cell: np.ndarray) -> str:
-    return str(cell.item())
+    if cell.dtype.kind != "U" or not cell.item().isprintable() or len(cell.item()) > 200:
+        raise TypeError("not a name")
+    return cell.item()
 
 
 def _box(cell: np.ndarray) -> Box:
+    if cell.dtype.kind not in "iuf":
+        raise TypeError("not a box")
     return tuple(corners(cell).reshape(4).tolist())
 
 

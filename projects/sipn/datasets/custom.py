@@ -1,18 +1,18 @@
 """Our own dataset form: a COCO file for each split, whose annotations carry ``person_id``."""
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmps.description import check_version
 from mmps.errors import UserError
 from mmps.files import PathLike
 from sipn.datasets.layout import check_layout
 from sipn.datasets.records import UNLABELLED, Dropped, Scene
 from sipn.datasets.sources.annotations import Annotations
-from sipn.datasets.sources.coco import add_document, load_coco
+from sipn.datasets.sources.coco import add_document, load_coco, read_json
 from sipn.datasets.sources.media import REPORT_FILE
 
 FORMAT_VERSION = 1
@@ -32,13 +32,12 @@ def read_custom(
     where it has none, a digest of ``train.json``.
     """
     root = Path(root)
-    check_layout(root, "A dataset", LAYOUT, "Write one there with tools/convert.py", "images")
+    check_layout(root, "A dataset", LAYOUT, "Write one there with `mmps convert`", "images")
     if not (path := root / f"{split}.json").exists():
         return []
     document, marked = load_coco(path), Annotations(dropped=dropped)
     info = document["info"] if isinstance(document.get("info"), dict) else {}
-    if info.get("mmps_format", 1) not in range(1, FORMAT_VERSION + 1):
-        raise UserError(f"{path} was written by a newer mmps. Upgrade mmps to open it.")
+    check_version(info.get("mmps_format", 1), FORMAT_VERSION, path)
     source = source or info.get("source") or _digest((root / "train.json").read_bytes())
     marked.begin(path, str(source))
     add_document(document, marked, lambda name: root / name)
@@ -51,10 +50,12 @@ def read_custom(
 def read_report(root: Path) -> dict[str, Any]:
     """Return what the converter recorded of the dataset in ``root``, if it wrote it."""
     path = root / REPORT_FILE
-    try:
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (TypeError, ValueError) as error:
-        raise UserError(f"{path} is damaged. Convert again, into a new folder.") from error
+    report = read_json(path) if path.exists() else {}
+    is_sound = isinstance(report, dict) and isinstance(report.get("dropped", {}), dict)
+    images = report.get("images", []) if is_sound else None
+    if not (isinstance(images, list) and all(isinstance(name, str) for name in images)):
+        raise UserError(f"{path} is damaged. Convert again, into a new folder.")
+    return report
 
 
 def as_documents(splits: dict[str, list[Scene]], person_ids: dict[int, int]) -> dict[str, Any]:

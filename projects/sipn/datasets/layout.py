@@ -1,10 +1,7 @@
-"""What the readers share: checking a dataset's folder, and finding and opening its files."""
+"""What the readers share: checking a dataset's folder, and finding its files."""
 
 from collections.abc import Callable
 from pathlib import Path
-
-import numpy as np
-from scipy.io import loadmat
 
 from mmps.errors import UserError
 from mmps.files import folder_contents
@@ -40,17 +37,3 @@ def files_by_name(folder: Path) -> Callable[[str], Path]:
     """Return a function that gives the path of a name in ``folder``, in any letter case."""
     files = {path.name.lower(): path for path in folder.glob("*")}
     return lambda name: files.get(name.lower()) or folder / name
-
-
-def read_mat(path: Path, *variables: str) -> np.ndarray:
-    """Return the first of ``variables`` that a MATLAB file holds."""
-    try:
-        content = loadmat(str(path))
-    except Exception as error:  # scipy raises a dozen types on damaged files
-        raise UserError(f"Cannot read {path}: {error}. Unpack the dataset again.") from error
-    for variable in variables:
-        if variable in content:
-            return content[variable]
-    raise UserError(
-        f"{path} holds no variable called {' or '.join(variables)}. Unpack the dataset again."
-    )

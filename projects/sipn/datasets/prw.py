@@ -12,8 +12,10 @@ import numpy as np
 from mmps.errors import UserError
 from mmps.files import PathLike
 from sipn.boxes import corners
-from sipn.datasets.layout import check_layout, check_split, files_by_name, read_mat
-from sipn.datasets.records import UNLABELLED, Dropped, People, Scene, person_key
+from sipn.datasets.layout import check_layout, check_split, files_by_name
+from sipn.datasets.matlab import read_mat
+from sipn.datasets.records import UNLABELLED, Dropped, People, Scene, check_box_count, person_key
+from sipn.datasets.sources.annotations import read_text
 
 LAYOUT = {
     "frames": "c1s1_000151.jpg, ...",
@@ -23,7 +25,7 @@ LAYOUT = {
     "query_info.txt": "one query a line: id x y w h frame",
 }
 _BOX_KEYS = ("box_new", "anno_file", "anno_previous")  # PRW's files use all three
-_FRAME_NAME = re.compile(r"((c\d+)s\d+)_(\d+)", re.IGNORECASE)
+_FRAME_NAME = re.compile(r"((c\d+)s\d+)_(\d{1,15})", re.IGNORECASE)
 _FRAMES_A_SECOND = 25
 
 
@@ -67,34 +69,48 @@ def _fingerprint(root: Path) -> str:
 
 
 def _frame_names(root: Path, split: str) -> list[str]:
-    cells = read_mat(root / f"frame_{split}.mat", f"img_index_{split}")
-    return list(dict.fromkeys(str(np.squeeze(cell)).strip() for cell in cells.ravel()))
+    path = root / f"frame_{split}.mat"
+    cells = read_mat(path, f"img_index_{split}")
+    texts = [np.ravel(cell) for cell in cells.ravel()]
+    names = [text[0].strip() if text.dtype.kind == "U" and len(text) == 1 else "" for text in texts]
+    if not names or not all(0 < len(name) < 200 and name.isprintable() for name in names):
+        raise UserError(f"{path} should list the frames' names. Unpack the dataset again.")
+    return list(dict.fromkeys(map(str, names)))
 
 
 def _read_boxes(path: Path) -> np.ndarray:
     rows = read_mat(path, *_BOX_KEYS)
     if rows.size and (rows.dtype.kind not in "iuf" or rows.shape[1:] != (5,)):
         raise UserError(f"{path} should hold rows of five numbers: id, x, y, w, h.")
-    return rows.reshape(-1, 5).astype(float)
+    check_box_count(rows.size // 5, path, "one frame")
+    rows = rows.reshape(-1, 5).astype(float) if rows.size else np.zeros((0, 5))
+    if (np.floor(rows[:, 0]) < rows[:, 0]).any():
+        raise UserError(f"{path} holds an id that is not a whole number.")
+    return rows
 
 
 def _read_queries(path: Path, frames: list[str]) -> dict[str, list[list[float]]]:
     known, queries = {name.lower(): name for name in frames}, defaultdict(list)
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    lines = read_text(path).splitlines()
     for number, line in enumerate(lines, start=1):
         fields = line.replace(",", " ").replace(";", " ").split()
         if not fields:
             continue
         try:
             person, x, y, w, h = map(float, fields[:-1])
+            if not person.is_integer():
+                raise ValueError(person)
         except ValueError:
             raise UserError(
                 f"{path}, line {number}: expected `id x y w h frame`, found {line[:60]!r}."
             ) from None
         name = known.get(fields[-1].lower().removesuffix(".jpg"))
         if name is None:
-            raise UserError(f"{path}, line {number}: {fields[-1]} is not listed in frame_test.mat.")
+            raise UserError(
+                f"{path}, line {number}: {fields[-1]:.60} is not listed in frame_test.mat."
+            )
         queries[name].append([person, x, y, w, h])
+        check_box_count(len(queries[name]), path, name)
     return queries
 
 

@@ -8,6 +8,9 @@ from typing import Protocol
 
 import numpy as np
 
+from mmps.errors import UserError
+from mmps.limits import MAX_BOXES_IN_A_FRAME, MAX_COORDINATE
+
 UNLABELLED = -1
 STANDARD_LIST = 100  # the published gallery that the literature quotes
 BAD_BOXES = "boxes that are empty, inverted, outside the image or not numbers"
@@ -39,9 +42,7 @@ class People:
         """Clip to an image of (width, height), dropping boxes that are empty, inverted or NaN."""
         if not len(self):
             return self
-        boxes = np.maximum(self.boxes, 0)
-        if size is not None:
-            boxes = np.minimum(boxes, size * 2)
+        boxes = np.minimum(np.maximum(self.boxes, 0), size * 2 if size else MAX_COORDINATE)
         usable = (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & np.isfinite(self.boxes).all(axis=1)
         return People(boxes, self.keys)[usable]
 
@@ -99,6 +100,14 @@ class Scene:
         )
         dropped[BAD_BOXES] += len(self.people) + len(self.queries) - len(people) - len(queries)
         return replace(self, people=people, queries=queries, ignored=ignored)
+
+
+def check_box_count(count: int, source: Path, frame: str) -> None:
+    if count > MAX_BOXES_IN_A_FRAME:
+        raise UserError(
+            f"{source} has over {MAX_BOXES_IN_A_FRAME:,} boxes in {frame}. "
+            "Check that each box names its own frame."
+        )
 
 
 def frames_of_people(scenes: list[Scene]) -> dict[int, dict[int, int]]:

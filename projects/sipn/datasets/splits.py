@@ -15,6 +15,7 @@ from sipn.datasets.custom import read_custom
 from sipn.datasets.holdout import split_holdout
 from sipn.datasets.prw import read_prw
 from sipn.datasets.records import Dropped, Scene
+from sipn.datasets.summary import dropped_lines
 
 READERS = {
     "PRWDataset": read_prw,
@@ -87,5 +88,5 @@ def measured(scenes: list[Scene]) -> list[Scene]:
 
 
 def report_dropped(dropped: Dropped, split: str) -> None:
-    for what, count in (+dropped).items():
-        logger.warning(f"Dropped from {split}: {count} {what}.")
+    for line in dropped_lines(dropped, f"from {split}"):
+        logger.warning(line)

@@ -8,12 +8,11 @@ from typing import Any
 
 import torch
 
+from mmps.description import METADATA_KEY, encode_description
 from mmps.errors import UserError
 from mmps.files import atomic_path
 from mmps.model_file import (
-    METADATA_KEY,
     StoredModel,
-    encode_description,
     read_checkpoint,
     read_model,
     write_model,
@@ -21,6 +20,7 @@ from mmps.model_file import (
 from mmps.toolbox.config import config_copy, dump_config
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.runner import SafeRunner
+from mmps.toolbox.stored_config import network_settings
 from mmps.work_dir import MODEL_FILE, only_run, set_results_aside, write_metrics
 from sipn.engine.person_table import memory_state
 
@@ -63,6 +63,7 @@ class ExportingRunner(SafeRunner, ABC):
         self.check_data()
         self._description = self.describe()
         self._encoded_description = encode_description(self._description)
+        network_settings(self._description, "The config")  # or its model file would not open
 
         self.needs_every_weight = False
         with self._alone():
@@ -116,7 +117,10 @@ class ExportingRunner(SafeRunner, ABC):
         finite = all(parameter.isfinite().all() for parameter in self.model.parameters())
         # An overflow in float16 spares the weights, but not BatchNorm's statistics.
         if not finite or any(buffer.isnan().any() for buffer in self.model.buffers()):
-            raise UserError("Training diverged: the weights are NaN. Lower the learning rate.")
+            start = f", or check {self._load_from}" * self._has_loaded
+            raise UserError(
+                f"Training diverged: the weights are NaN. Lower the learning rate{start}."
+            )
 
     @on_first_rank
     def _export(self) -> Path:

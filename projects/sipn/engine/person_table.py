@@ -70,8 +70,8 @@ class PersonTableHook(Hook):
             return
         if runner._resume:
             raise UserError(
-                "The checkpoint was trained on other people, or with another OIM size, so it "
-                "cannot resume. Give the same data and holdout, or start from its weights "
+                f"{runner._load_from} was trained on other people, or with another OIM size, so "
+                "it cannot resume. Give the same data and holdout, or start from its weights "
                 "with --cfg-options load_from=CHECKPOINT."
             )
         if self._training:

@@ -9,7 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmps.errors import UserError
-from mmps.model_file import read_checkpoint, unmatched_weights
+from mmps.model_file import read_outline, unmatched_weights
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.scalable_runner import unwrapped
 from mmps.toolbox.stock_weights import check_resnet_style
@@ -32,7 +32,7 @@ class StockWeightsHook(Hook):
         model, source = _searcher(runner), runner._load_from
         if model is None or not source:
             return
-        checkpoint = on_first_rank(read_checkpoint)(source)
+        checkpoint = on_first_rank(read_outline)(source)
         tensors = checkpoint["state_dict"]
         weights = {name.removeprefix(_DETECTOR): tensor for name, tensor in tensors.items()}
         # A deeper network holds every weight of a shallower one, so spare weights count too.

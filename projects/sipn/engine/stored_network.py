@@ -2,41 +2,23 @@
 
 from typing import Any
 
-from mmengine.config import ConfigDict
 from mmengine.dataset import Compose
-from mmengine.model import revert_sync_batchnorm
-from mmengine.registry import MODELS, DefaultScope
 
-from mmps.errors import UserError
+from mmps.description import damaged
 from mmps.files import PathLike
-from mmps.model_file import StoredModel, read_model, unmatched_weights
-from mmps.toolbox.stored_config import checked_config
+from mmps.model_file import StoredModel, unmatched_weights
+from mmps.toolbox.stored_config import build_stored
 from sipn.engine.person_table import memory_state
 
 
-def rebuild(path: PathLike, method: str, scope: str) -> tuple[Any, Compose, ConfigDict]:
-    """Return a file's model, ready to predict, its pipeline for an ``img``, and its description."""
-    return build(read_model(path, method), path, scope)
-
-
-def build(stored: StoredModel, path: PathLike, scope: str) -> tuple[Any, Compose, ConfigDict]:
-    """Do as ``rebuild`` does, for a file that has been read."""
-    try:
-        settings = checked_config(stored.description, str(path))
-        with DefaultScope.overwrite_default_scope(scope):
-            steps = [step for step in settings["pipeline"] if step["type"] != "LoadAnnotations"]
-            pipeline = Compose(steps)
-            model = revert_sync_batchnorm(MODELS.build(settings["model"]))
-    except UserError:
-        raise
-    except (AssertionError, LookupError, TypeError, ValueError) as error:
-        raise UserError(f"{path} describes a network that cannot be built: {error}") from error
-
+def rebuild(stored: StoredModel, path: PathLike, scope: str) -> tuple[Any, Compose]:
+    """Return a file's model, ready to predict, and its pipeline for an ``img``."""
+    model, pipeline = build_stored(stored, path, scope)
     tensors = stored.tensors | memory_state(model)
     if unmatched := unmatched_weights(model, tensors):
-        raise UserError(
-            f"{path} lacks {len(unmatched)} weights, such as {unmatched[0]}. "
-            "Give the model.safetensors that training wrote."
-        )
+        raise damaged(path, f"it lacks {len(unmatched)} weights, such as {unmatched[0]}")
+    # A shallower network would take some of a deeper one's weights, and give nonsense.
+    if spare := sorted(tensors.keys() - model.state_dict().keys()):
+        raise damaged(path, f"its network has no place for its weight {spare[0]:.80}")
     model.load_state_dict(tensors, strict=False)
-    return model.eval(), pipeline, settings
+    return model, pipeline

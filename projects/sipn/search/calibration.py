@@ -61,8 +61,8 @@ class Calibration:
     def from_json(cls, stored: dict[str, Any]) -> "Calibration":
         sizes, thresholds = np.array([stored["sizes"], stored["thresholds"]], float)
         levels = float(stored["crowd"]), float(stored["ceiling"])
-        rising = sizes.ndim == 1 and len(sizes) and (np.diff(sizes, prepend=0) > 0).all()
-        if not (rising and np.isfinite([*sizes, *thresholds, *levels]).all()):
+        rising = sizes.ndim == 1 and len(sizes) and (sizes > np.append(0, sizes[:-1])).all()
+        if not (rising and sizes[-1] < np.inf and (np.abs([*thresholds, *levels]) <= 1).all()):
             raise ValueError("its calibration is not a table of thresholds")
         return cls(sizes.tolist(), thresholds.tolist(), *levels, stored["people"])
 

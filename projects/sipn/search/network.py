@@ -13,8 +13,9 @@ from mmengine.registry import DefaultScope
 from mmps.errors import UserError
 from mmps.files import PathLike
 from mmps.model_file import read_model
+from mmps.stored_settings import blamed_on
 from sipn.engine.person_table import memory_state
-from sipn.engine.stored_network import build
+from sipn.engine.stored_network import rebuild
 from sipn.evaluation.metric import as_detections
 from sipn.evaluation.predictions import Detections
 from sipn.models.crop_search import CropPersonSearch
@@ -34,7 +35,7 @@ class Network(Runtime):
         path = starter_file(path) if is_starter(path) else path
         stored = read_model(path, "sipn")
         super().__init__(stored.description, path)
-        model, self.pipeline, _ = build(stored, path, "mmdet")
+        model, self.pipeline = rebuild(stored, path, "mmdet")
         self.model, memory = model.to(chosen), memory_state(model)
         # A checkpoint holds the OIM memory too, and is the same model all the same.
         self.fingerprint = fingerprint({k: v for k, v in stored.tensors.items() if k not in memory})
@@ -55,14 +56,16 @@ class Network(Runtime):
     def embed(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         if not hasattr(self.model, "embed"):  # in the single pass, a box's warp is a proposal's
             return super().embed(image, boxes)
-        batch = self.model.data_preprocessor(self._packed([image], boxes))
-        (embeddings,) = self.model.embed(batch["inputs"], [batch["data_samples"][0].query_boxes])
-        return embeddings.cpu().numpy()
+        with blamed_on(self.path):
+            batch = self.model.data_preprocessor(self._packed([image], boxes))
+            (found,) = self.model.embed(batch["inputs"], [batch["data_samples"][0].query_boxes])
+        return self._finite(found.cpu().numpy())
 
     @torch.no_grad()
     def embed_query(self, image: np.ndarray, box: np.ndarray) -> np.ndarray:
         if isinstance(self.model, CropPersonSearch):  # which needs no scene around the person
-            return self.model.reid_head(image, box[None])[0].cpu().numpy()
+            with blamed_on(self.path):
+                return self._finite(self.model.reid_head(image, box[None])[0].cpu().numpy())
         return super().embed_query(image, box)
 
     def _packed(self, images: Sequence[np.ndarray], query_boxes: np.ndarray) -> dict:
@@ -74,15 +77,12 @@ class Network(Runtime):
     def _predict(
         self, images: Sequence[np.ndarray], query_boxes: np.ndarray
     ) -> list[tuple[Detections, np.ndarray]]:
-        with DefaultScope.overwrite_default_scope("mmdet"):
-            samples = self.model.test_step(self._packed(images, query_boxes))
-        return [
-            (
-                as_detections(sample.pred_instances).confident(),
-                sample.query_embeddings.cpu().numpy(),
-            )
-            for sample in samples
-        ]
+        with blamed_on(self.path), DefaultScope.overwrite_default_scope("mmdet"):
+            results = [
+                (as_detections(sample.pred_instances), sample.query_embeddings.cpu().numpy())
+                for sample in self.model.test_step(self._packed(images, query_boxes))
+            ]
+        return [self._checked(people.confident(), queries) for people, queries in results]
 
 
 def fingerprint(weights: dict[str, torch.Tensor]) -> str:

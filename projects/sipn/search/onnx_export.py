@@ -1,7 +1,6 @@
 """Exporting a model to ONNX, and refusing one that the graph would not reproduce."""
 
 import io
-import json
 import warnings
 from collections.abc import Iterator
 from textwrap import shorten
@@ -10,12 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from mmps.description import METADATA_KEY, UNSEALED, encode_description, sealed
 from mmps.errors import UserError
 from mmps.files import PathLike
 from sipn.models.pretrained_part import PretrainedBackbone
 from sipn.search.network import Network
 from sipn.search.onnx_graph import Graph
-from sipn.search.onnx_network import FORMAT_VERSION, INPUTS, METADATA_KEY, OUTPUTS, OnnxNetwork
+from sipn.search.onnx_network import INPUTS, OUTPUTS, OnnxNetwork
 from sipn.search.runtime import need_onnx
 
 _OPSET = 17
@@ -57,9 +57,10 @@ def export(path: PathLike) -> bytes:
         for order in (attribute.ints for attribute in node.attribute if attribute.name == "perm"):
             order[:] = [axis % len(order) for axis in order]  # movedim leaves negative ones
     description = {key: network.description.get(key) for key in _KEPT}
-    description |= {"format_version": FORMAT_VERSION, "fingerprint": network.fingerprint}
-    onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(description)})
-    exported = model.SerializeToString()
+    description |= UNSEALED | {"frame_size": [*network.frame_size]}  # as plain JSON
+    description |= {"fingerprint": network.fingerprint}
+    onnx.helper.set_model_props(model, {METADATA_KEY: encode_description(description)})
+    exported = bytes(sealed(model.SerializeToString()))
 
     # Of another shape than the traced image, which shows whether a layer froze its sizes.
     image, boxes = _example(331, 197)

@@ -1,18 +1,17 @@
 """An exported model, run by ONNX Runtime."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
+from mmps.description import METADATA_KEY, damaged, decode_description, is_sealed
 from mmps.errors import UserError
 from mmps.files import PathLike
+from mmps.limits import MAX_ONNX_BYTES, check_file
 from sipn.evaluation.predictions import Detections
 from sipn.search.runtime import Runtime, is_exported
 
-FORMAT_VERSION = 1
-METADATA_KEY = "mmps"
 #: The graph's tensors, each with its axes that vary.
 INPUTS = {"image": ("height", "width"), "query_boxes": ("queries",)}
 OUTPUTS = {
@@ -28,26 +27,26 @@ class OnnxNetwork(Runtime):
     def __init__(
         self, path: PathLike, device: str | None = None, exported: bytes | None = None
     ) -> None:
-        self._path, providers = path, _providers(device)
+        providers = _providers(device)
         exported = exported or _exported(path)
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY  # errors are raised as well as logged
         # Spinning threads would take the cores that decode the next frames.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        refusal = UserError(
+            f"{path} is damaged, or is not as `mmps export` wrote it. Export the model again."
+        )
+        if not is_sealed(exported):
+            raise refusal
         try:
             self._session = onnxruntime.InferenceSession(exported, options, providers)
-            description = json.loads(
-                self._session.get_modelmeta().custom_metadata_map[METADATA_KEY]
-            )
-            is_newer = description["format_version"] > FORMAT_VERSION
-            self.fingerprint = str(description["fingerprint"])
+            stored = self._session.get_modelmeta().custom_metadata_map[METADATA_KEY]
         except Exception as error:  # ONNX Runtime's errors have no base class of their own
-            raise UserError(
-                f"{path} is damaged, or was not written by `mmps export`. Export the model again."
-            ) from error
-        if is_newer:
-            raise UserError(f"{path} was written by a newer mmps. Upgrade mmps to open it.")
-        super().__init__(description, path)
+            raise refusal from error
+        super().__init__(decode_description(stored, path, "sipn"), path)
+        if not isinstance(self.description.get("fingerprint"), str):
+            raise damaged(path, "it has no fingerprint")
+        self.fingerprint = self.description["fingerprint"]
 
     def __call__(
         self, image: np.ndarray, query_boxes: np.ndarray | None = None
@@ -57,8 +56,8 @@ class OnnxNetwork(Runtime):
         try:
             *people, queries = self._session.run(list(OUTPUTS), inputs)
         except Exception as error:
-            raise UserError(f"{self._path} fails in ONNX Runtime: {error}") from error
-        return Detections(*people), queries
+            raise UserError(f"{self.path} fails in ONNX Runtime: {error}") from error
+        return self._checked(Detections(*people), queries)
 
 
 def _exported(path: PathLike) -> bytes:
@@ -66,8 +65,7 @@ def _exported(path: PathLike) -> bytes:
         from sipn.search.onnx_export import export  # which brings in torch and the toolbox
 
         return export(path)
-    if not Path(path).is_file():
-        raise UserError(f"There is no file {path}. Write one with `mmps export`.")
+    check_file(Path(path), MAX_ONNX_BYTES, "Write one with `mmps export`.")
     return Path(path).read_bytes()
 
 

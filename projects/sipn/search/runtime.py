@@ -1,6 +1,7 @@
 """What a search needs of a network, whichever library runs it."""
 
 import importlib.util
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from mmps.description import damaged
 from mmps.errors import UserError
 from mmps.files import PathLike
+from mmps.limits import MAX_PIXELS
 from sipn.evaluation.predictions import Detections
 from sipn.search.calibration import Calibration
 from sipn.search.linking import USUAL_SPREAD
@@ -36,16 +39,20 @@ class Runtime(ABC):
     batch_size = 1
 
     def __init__(self, description: dict[str, Any], path: PathLike) -> None:
-        self.description, self.adapts = description, bool(description.get("adapts"))
+        self.path, self.description = path, description
+        self.adapts = bool(description.get("adapts"))
         try:
-            width, height = description["frame_size"]
-            self.frame_size = (int(width), int(height))
+            width, height = self.frame_size = _pair(description["frame_size"])
             self.person_height = float(description["person_height"])
             self.spread = float(description.get("spread", USUAL_SPREAD))
             stored = description.get("calibration")
             self.calibration = None if stored is None else Calibration.from_json(stored)
-        except (LookupError, TypeError, ValueError) as error:
-            raise UserError(f"{path} is damaged: {error!r}. Give another model file.") from error
+        except (LookupError, OverflowError, TypeError, ValueError) as error:
+            raise damaged(path, f"{error!r:.120}") from error
+        if not (width > 0 and 1 <= self.person_height <= 2 * height):
+            raise damaged(path, "its person_height does not fit its frame_size")
+        if width * height > MAX_PIXELS or not 1e-3 <= self.spread <= 2:
+            raise damaged(path, "its frame_size or spread is out of range")
 
     @abstractmethod
     def __call__(
@@ -70,6 +77,21 @@ class Runtime(ABC):
     def dimensions(self) -> int:
         """The length of an embedding."""
         return len(self.embed_query(np.zeros((64, 64, 3), np.uint8), np.array([0, 0, 16, 32])))
+
+    def _checked(self, people: Detections, queries: np.ndarray) -> tuple[Detections, np.ndarray]:
+        for array in (*vars(people).values(), queries):
+            self._finite(array)
+        return people, queries
+
+    def _finite(self, array: np.ndarray) -> np.ndarray:
+        if not np.isfinite(array).all():
+            raise damaged(self.path, "its results are NaN")
+        return array
+
+
+def _pair(numbers: Any) -> tuple[int, int]:
+    first, second = map(operator.index, numbers)
+    return first, second
 
 
 def open_runtime(model: PathLike, device: str | None, runtime: str | None) -> Runtime:

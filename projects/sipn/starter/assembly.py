@@ -13,13 +13,12 @@ from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
 from mmengine.registry import DefaultScope
 
+from mmps.description import encode_description
 from mmps.errors import UserError
 from mmps.files import PathLike, writable_folder
 from mmps.model_file import (
     StoredModel,
-    encode_description,
     read_checkpoint,
-    read_description,
     unmatched_weights,
     write_model,
 )
@@ -93,7 +92,7 @@ def starter_file(name: PathLike) -> Path:
     try:
         path = Path(constants.HF_ASSETS_CACHE, "mmps") / f"starter-{key[:16]}.safetensors"
         with suppress(UserError):  # it is missing or damaged, and is made again
-            read_description(path)
+            read_checkpoint(path)
             return path
         writable_folder(path.parent)
     except (OSError, UserError) as error:

@@ -35,10 +35,11 @@ def as_mmdet(stored: dict[str, Tensor]) -> dict[str, Tensor]:
             name = re.sub(pattern, replacement, name)
         weights[name] = tensor
     for name in [name for name in weights if "q_proj." in name]:
-        parts = [weights.pop(name.replace("q_proj", f"{part}_proj")) for part in "qkv"]
-        weights[name.replace("q_proj.", "in_proj_")] = torch.cat(parts)
+        parts = [weights.pop(name.replace("q_proj", f"{x}_proj"), torch.empty(())) for x in "qkv"]
+        if all(part.ndim and part.shape == parts[0].shape for part in parts):
+            weights[name.replace("q_proj.", "in_proj_")] = torch.cat(parts)
     classes = [row for row in range(92) if row not in _UNUSED_COCO_IDS]  # 80, then the background
     for name in weights.keys() & {"bbox_head.fc_cls.weight", "bbox_head.fc_cls.bias"}:
-        if len(weights[name]) == 92:
+        if weights[name].shape[:1] == (92,):
             weights[name] = weights[name][classes]
     return weights

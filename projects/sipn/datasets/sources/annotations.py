@@ -4,7 +4,8 @@ import functools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -12,10 +13,9 @@ from typing import Any, Literal
 import numpy as np
 
 from mmps.errors import UserError
-from sipn.datasets.records import UNLABELLED, Dropped, People, Scene, person_key
+from mmps.limits import MAX_FRAME, MAX_PIXELS, MAX_TEXT_BYTES, check_file
+from sipn.datasets.records import UNLABELLED, Dropped, People, Scene, check_box_count, person_key
 
-MAX_FILE_BYTES = 256 * 2**20  # a table takes 35 times its size in memory
-MAX_BOXES_IN_A_FRAME = 5000
 PERSON_CATEGORIES = ("person", "persons", "people", "pedestrian", "pedestrians", "human")
 #: Names of an id, as ``plain`` gives them: of a person anywhere, and of a track in one video.
 PERSON_IDS = ("personid", "pid", "identity", "identityid", "reid", "globalid", "person")
@@ -78,9 +78,8 @@ def identity_in(fields: Mapping[str, Any]) -> tuple[Any, Scope]:
 
 
 def read_text(path: Path) -> str:
+    check_file(path, MAX_TEXT_BYTES, "Give the annotations, in several files if need be.")
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise UserError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Split it into several.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8.") from None
@@ -105,6 +104,7 @@ class Annotations:
         self.numbering = "0"
         self.source = Path()
         self.missing: dict[Hashable, str] = {}
+        self._sources: list[Path] = []
         self._other_labels: set[str] = set()
         self._categories = {plain(name) for name in self.options.categories}
         self._frames: dict[tuple[Path, int | None], MarkedFrame] = {}
@@ -116,6 +116,16 @@ class Annotations:
 
     def begin(self, source: Path, numbering: str) -> None:
         self.source, self.numbering = source, numbering
+        self._sources.append(source)
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        """Name the sources in an error about what they hold together."""
+        try:
+            yield
+        except UserError as error:
+            names = ", ".join([*map(str, self._sources[:3]), *["..."] * (len(self._sources) > 3)])
+            raise UserError(f"Cannot convert {names}. {error}") from error
 
     def video(self, identity: Hashable, name: str) -> str:
         """Return a name for a video that no other has, and that can name a folder."""
@@ -137,6 +147,7 @@ class Annotations:
             if known.get("frame") is None and number:
                 known["frame"] = int(number)
             fps = fps or self.options.fps
+            self._check_place(path, known.get("frame"), known.get("size"), known.get("time"), fps)
             if known.get("time") is None and known.get("frame") is not None and fps:
                 known["time"] = known["frame"] / fps
             scene = Scene(known.pop("name", path.name), path, known.pop("size", None), People())
@@ -148,6 +159,7 @@ class Annotations:
     ) -> MarkedFrame:
         """Return a frame of a video file, counted from 0."""
         if (path, index) not in self._frames:
+            self._check_place(path, index, size)
             video = self.video(path, path.stem)
             scene = Scene(f"{index:06d}.jpg", path, size, People(), video=video, frame=index)
             self._frames[path, index] = MarkedFrame(replace(scene, camera=camera or video))
@@ -183,7 +195,7 @@ class Annotations:
         if not self._other_labels:
             return "There is no usable box."
         labels = ", ".join(sorted(self._other_labels)[:20])
-        return f"The categories are {labels}. Name the one for people: tools/convert.py --category."
+        return f"The categories are {labels}. Name the one for people: `mmps convert --category`."
 
     def add(
         self,
@@ -194,11 +206,7 @@ class Annotations:
         ignored: bool = False,
         query: bool = False,
     ) -> None:
-        if len(frame.people) + len(frame.ignored) >= MAX_BOXES_IN_A_FRAME:
-            raise UserError(
-                f"{self.source} has over {MAX_BOXES_IN_A_FRAME:,} boxes in {frame.scene.name}. "
-                "Check that each row names its own frame."
-            )
+        check_box_count(len(frame.people) + len(frame.ignored) + 1, self.source, frame.scene.name)
         key = UNLABELLED if ignored else self._key(_canonical_id(person), scope, frame)
         (frame.ignored if ignored else frame.people).append((box, key))
         if query and key != UNLABELLED:
@@ -215,6 +223,23 @@ class Annotations:
             )
             for frame in self._frames.values()
         ]
+
+    def _check_place(
+        self,
+        path: Path,
+        frame: int | None,
+        size: tuple[int, int] | None,
+        time: float | None = None,
+        fps: float | None = None,
+    ) -> None:
+        for what, is_possible in [
+            ("number", abs(frame or 0) < MAX_FRAME),
+            ("size", size is None or (min(size) > 0 and size[0] * size[1] <= MAX_PIXELS)),
+            ("time", abs(time or 0) < MAX_FRAME),
+            ("frame rate", not fps or 1e-6 < fps < 1e6),
+        ]:
+            if not is_possible:
+                raise UserError(f"{self.source} gives {path.name} an impossible {what}. Mend it.")
 
     def _key(self, person: str | None, scope: Scope, frame: MarkedFrame) -> int:
         if person is None:

@@ -21,8 +21,11 @@ FrameFinder = Callable[[int], MarkedFrame | None]
 
 
 def add_cvat(source: Path, into: Annotations) -> None:
+    text = read_text(source).lstrip()
+    if "<!ENTITY" in text:  # a few of which unpack to gigabytes
+        raise UserError(f"{source} declares XML entities, which CVAT never does. Export it again.")
     try:
-        root = ElementTree.fromstring(read_text(source).lstrip())
+        root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:
         raise UserError(f"{source} is not XML: {error}. Export it again.") from error
     if root.tag != "annotations":
@@ -40,7 +43,7 @@ def add_cvat(source: Path, into: Annotations) -> None:
     except UserError:
         raise
     except (KeyError, ValueError) as error:
-        problem = f"lacks {error}" if isinstance(error, KeyError) else f"is wrong: {error}"
+        problem = f"lacks {error}" if isinstance(error, KeyError) else f"is wrong: {error!s:.100}"
         raise UserError(f"An element of {source} {problem}. Export it again.") from error
 
 

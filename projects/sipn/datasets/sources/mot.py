@@ -91,6 +91,8 @@ def _numbers(table: Table) -> np.ndarray:
             )
         row[2:6] = [table.number(line, cell) for cell in cells[2:6]]
         row[6:width] = [table.small_number(line, cell) for cell in cells[6:]]
+        if np.isinf(row[6:]).any():
+            table.refuse(line, "a value after the box is infinite")
     return rows
 
 

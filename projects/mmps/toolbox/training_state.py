@@ -1,0 +1,164 @@
+"""The part of a checkpoint that resumes a run: plain data when saved, and checked when loaded.
+
+mmengine takes it on trust, so that damage would show steps later, or never.
+"""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.runner import Runner
+from mmengine.utils import apply_to
+
+from mmps.errors import UserError
+from mmps.limits import MAX_TRAINING_STEPS
+from mmps.model_file import is_plain_tensor
+
+
+def keep_plain_data(checkpoint: dict[str, Any]) -> None:
+    """Drop what ``weights_only`` loading refuses: the loss history, NumPy's types and Counter."""
+    hub = checkpoint["message_hub"]
+    hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
+    hub["log_scalars"] = {}
+    for part in checkpoint.keys() - {"state_dict"}:
+        checkpoint[part] = apply_to(
+            checkpoint[part],
+            lambda value: isinstance(value, np.generic | np.ndarray | Counter),
+            lambda value: dict(value) if isinstance(value, Counter) else value.tolist(),
+        )
+
+
+def check_training_state(
+    checkpoint: dict[str, Any], runner: Runner, path: str, same_schedule: bool
+) -> None:
+    """Refuse a state that is not of this run's kind, and keep only what is safe to resume."""
+    meta = checkpoint["meta"]
+    meta.pop("config", None)  # Runner.resume would run it as Python
+    meta["dataset_meta"] = getattr(runner.train_dataloader.dataset, "metainfo", None)
+    epoch, step, seed = meta.get("epoch"), meta.get("iter"), meta.get("seed", 0)
+    schedulers = [scheduler.state_dict() for scheduler in runner.param_schedulers or []]
+    for part, is_sound in {
+        "count of steps": _is_count(step, MAX_TRAINING_STEPS) and _is_count(epoch, step),
+        "seed": _is_count(seed, 2**32 - 1),
+        "optimizer": _optimizer_fits(checkpoint["optimizer"], runner.optim_wrapper),
+        "schedule": not same_schedule or _alike(checkpoint.get("param_schedulers", []), schedulers),
+        "average of the weights": _average_fits(checkpoint),
+    }.items():
+        if not is_sound:
+            raise _refusal(path, part)
+    hub = checkpoint["message_hub"]
+    notes = hub.get("runtime_info") if isinstance(hub, dict) else None
+    if not isinstance(notes, dict):
+        raise _refusal(path, "record of the run")
+    notes = {key: note for key, note in notes.items() if _is_safe_note(key, note, runner)}
+    checkpoint["message_hub"] = {
+        "log_scalars": {},
+        "runtime_info": notes,
+        "resumed_keys": dict.fromkeys(notes, True),
+    }
+
+
+def _refusal(path: str, part: str) -> UserError:
+    return UserError(
+        f"{path} cannot resume: its {part} is damaged, or is not this config's. Resume from an "
+        f"earlier one, or start from its weights with --cfg-options load_from={path}."
+    )
+
+
+def _is_safe_note(key: Any, note: Any, runner: Runner) -> bool:
+    """Keep what CheckpointHook needs, and notes of other hooks. A run renews those it has now."""
+    if not isinstance(key, str):
+        return False
+    if key.startswith("best_ckpt"):
+        return isinstance(note, str)
+    if key.startswith("best_score"):
+        return _is_number(note)
+    if key == "keep_ckpt_ids":
+        return isinstance(note, list) and all(_is_count(n, MAX_TRAINING_STEPS) for n in note)
+    return key not in runner.message_hub.runtime_info and key not in ("last_ckpt", "loop_stage")
+
+
+def _optimizer_fits(stored: Any, wrapper: Any) -> bool:
+    own = wrapper.state_dict()
+    if not (isinstance(stored, dict) and isinstance(states := stored.get("state"), dict)):
+        return False
+    groups = stored.get("param_groups")
+    if not (isinstance(groups, list) and len(groups) == len(own["param_groups"])):
+        return False
+    pairs = list(zip(groups, own["param_groups"], strict=True))
+    if "base_param_settings" in own:
+        pairs.append((stored.get("base_param_settings"), own["base_param_settings"]))
+    for group, configured in pairs:
+        if not (isinstance(group, dict) and _is_number(group.get("lr")) and group["lr"] >= 0):
+            return False
+        # Only these change as a run goes. Another torch may have more settings, or fewer.
+        moving = group.keys() & configured.keys() & {"lr", "initial_lr", "momentum", "betas"}
+        numbering = group.get("params"), configured["params"]
+        if not all(_alike(group[key], configured[key]) for key in moving) or (
+            isinstance(numbering[1], list) and not (_alike(*numbering) and list.__eq__(*numbering))
+        ):
+            return False
+        group.update(configured | {key: group[key] for key in moving})
+    weights = dict(
+        enumerate(p for group in wrapper.optimizer.param_groups for p in group["params"])
+    )
+    is_adam = isinstance(wrapper.optimizer, torch.optim.Adam | torch.optim.AdamW)
+    needed, scaler = {"step", "exp_avg", "exp_avg_sq"} if is_adam else set(), own.get("loss_scaler")
+    return (
+        all(n in weights and _state_fits(state, weights[n]) for n, state in states.items())
+        and all(state.keys() >= needed for state in states.values())
+        and (not scaler or _alike(stored.get("loss_scaler", scaler), scaler))
+    )
+
+
+def _state_fits(state: Any, weight: torch.Tensor) -> bool:
+    return isinstance(state, dict) and all(
+        (name == "momentum_buffer" and value is None)
+        or (name == "step" and _is_count(value, MAX_TRAINING_STEPS))
+        or (
+            is_plain_tensor(value)
+            and value.is_floating_point()
+            and value.shape in ([()] if name == "step" else _shapes_of(name, weight))
+            and bool(value.isfinite().all())
+            and not (name in ("step", "exp_avg_sq") and (value < 0).any())
+        )
+        for name, value in state.items()
+    )
+
+
+def _shapes_of(name: Any, weight: torch.Tensor) -> list[tuple[int, ...]]:
+    is_usual = name in ("exp_avg", "exp_avg_sq", "momentum_buffer")
+    return [weight.shape] if is_usual else [weight.shape, ()]
+
+
+def _average_fits(checkpoint: dict[str, Any]) -> bool:
+    average = checkpoint.get("ema_state_dict", {})
+    own = {f"module.{name}": tensor for name, tensor in checkpoint["state_dict"].items()}
+    return isinstance(average, dict) and all(
+        is_plain_tensor(tensor)
+        and not tensor.isnan().any()
+        and (name == "steps" or (name in own and own[name].shape == tensor.shape))
+        for name, tensor in average.items()
+    )
+
+
+def _alike(stored: Any, own: Any) -> bool:
+    """Say whether two pieces of state differ only in their numbers."""
+    if isinstance(own, dict):
+        is_dict = isinstance(stored, dict) and stored.keys() == own.keys()
+        return is_dict and all(_alike(stored[key], own[key]) for key in own)
+    if isinstance(own, list | tuple):
+        is_list = isinstance(stored, list | tuple) and len(stored) == len(own)
+        return is_list and all(map(_alike, stored, own))
+    if isinstance(own, int | float):  # a scheduler's best value starts as infinity
+        return _is_number(stored) or (isinstance(stored, float) and stored == own)
+    return own is None or (type(stored) is type(own) and (torch.is_tensor(own) or stored == own))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1e18
+
+
+def _is_count(value: Any, most: Any) -> bool:
+    return type(value) is int and 0 <= value <= most
