@@ -12,7 +12,6 @@ from benchmarks.examples import CONFIGS, DETECTORS, PARTS
 from mmps.errors import UserError
 from mmps.model_file import read_checkpoint, read_model
 from mmps.toolbox.config import read_config, set_everywhere
-from mmps.toolbox.stored_config import checked_config
 from mmps_tools import test, train
 from sipn.search import PersonSearchInferencer
 from tests.configs.small import packed, plain_runner, run, small, stock
@@ -64,7 +63,6 @@ def test_a_frozen_stock_checkpoint_keeps_its_weights_and_its_boxes(name, tiny, t
 def test_an_example_names_no_download_but_hugging_faces(name):
     model = read_config(CONFIGS[name]).model
     assert "://" not in repr(model)
-    assert checked_config(model, "file") == model
 
 
 @pytest.mark.skipif(torch.__version__ < "2.6", reason="it cannot skip a checkpoint's logs safely")

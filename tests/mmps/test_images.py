@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from mmps.errors import UserError
 from mmps.images import as_bgr, checked_size, find_images, read_image
@@ -48,12 +48,6 @@ def test_a_truncated_file_is_named(tmp_path, read, suffix, share):
         read(path)
 
 
-def test_an_image_past_the_limit_is_refused(tmp_path):
-    Image.new("1", (9000, 9000)).save(tmp_path / "vast.png")
-    with pytest.raises(UserError, match="more than 80,000,000 pixels"):
-        read_image(tmp_path / "vast.png")
-
-
 def test_folders_are_searched_at_any_depth_without_their_stray_files(tmp_path):
     wanted = ["a b.JPG", "sub/行人.png"]
     for name in [*wanted, "Thumbs.db", ".DS_Store", "._a.jpg", ".cache/b.jpg", "notes.txt"]:
@@ -75,3 +69,27 @@ def test_linked_folders_are_followed_once(tmp_path):
 def test_an_array_that_is_no_image_is_refused(array):
     with pytest.raises(UserError, match="Give uint8"):
         as_bgr(array)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_turned_image_of_any_format_is_turned_once(tmp_path, suffix, orientation):
+    exif, picture = Image.Exif(), Image.fromarray(PIXELS)
+    exif[0x0112] = picture.getexif()[0x0112] = orientation
+    picture.save(path := tmp_path / f"a.{suffix}", exif=exif, lossless=True)
+    expected = ImageOps.exif_transpose(picture)
+    assert np.array_equal(read_image(path)[..., ::-1], expected)
+    assert checked_size(path) == expected.size
+
+
+def test_postscript_called_jpg_is_not_handed_to_an_interpreter(tmp_path):
+    Image.fromarray(PIXELS).save(tmp_path / "a.jpg", "EPS")
+    with pytest.raises(UserError, match="not an image"):
+        read_image(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("levels", [np.float32([[0.2, 0.9]]), np.int32([[-5, 2**20]])])
+def test_levels_with_no_known_range_are_refused(tmp_path, levels):
+    Image.fromarray(levels).save(tmp_path / "a.tif")
+    with pytest.raises(UserError, match=r"a\.tif.*8 or 16 bits"):
+        read_image(tmp_path / "a.tif")

@@ -1,15 +1,17 @@
 import json
 import os
+import tarfile
 
 import pytest
 import torch
 from safetensors.torch import save_file
 
+from mmps.description import encode_description
 from mmps.errors import UserError
 from mmps.files import atomic_path
 from mmps.model_file import (
     StoredModel,
-    encode_description,
+    read_checkpoint,
     read_description,
     read_model,
     write_model,
@@ -78,3 +80,39 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         partial.write_text("half")
         raise KeyboardInterrupt
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_and_tar_files_never_reach_the_loaders_that_old_torch_has_for_them(
+    tmp_path, monkeypatch
+):
+    torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save(str(tmp_path / "script.pth"))
+    with tarfile.open(tmp_path / "tar.pth", "w") as archive:
+        archive.addfile(tarfile.TarInfo("storages"))
+    opened = []
+    monkeypatch.setattr(torch.jit, "load", lambda *args, **kwargs: opened.append(args))
+    monkeypatch.setattr(tarfile, "open", lambda *args, **kwargs: opened.append(args))
+    for name in ("script.pth", "tar.pth"):
+        with pytest.raises(UserError, match=name):
+            read_checkpoint(tmp_path / name)
+    assert not opened
+
+
+def test_weights_from_before_torchs_zip_format_are_read(tmp_path):
+    torch.save({"a": torch.ones(2)}, tmp_path / "m.pth", _use_new_zipfile_serialization=False)
+    assert read_checkpoint(tmp_path / "m.pth")["state_dict"]["a"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["m.safetensors", "m.pth"])
+def test_one_flipped_bit_in_a_weight_is_noticed(tmp_path, name):
+    tensors, path = {"a": torch.full((4,), 1234.5)}, tmp_path / name
+    write_model(tmp_path / "m.safetensors", StoredModel(tensors, {}))
+    torch.save(
+        {"state_dict": tensors, "meta": {"mmps": encode_description({})}}, tmp_path / "m.pth"
+    )
+    content = bytearray(path.read_bytes())
+    content[content.index(tensors["a"].numpy().tobytes())] ^= 1
+    path.write_bytes(content)
+    assert read_description(path) == {"format_version": 1}  # which reads no weight
+    with pytest.raises(UserError, match=f"{name} is damaged.*checksum"):
+        read_model(path)

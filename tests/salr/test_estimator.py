@@ -212,7 +212,7 @@ def test_a_saved_model_holds_its_network(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda stored: stored.tensors.pop("distances.0.map_"), "not a whole SALR model"),
+        (lambda stored: stored.tensors.pop("distances.0.map_"), "bad.safetensors.*map_"),
         (lambda stored: stored.tensors["forest.children_"].zero_(), "hold a loop"),
         (
             lambda stored: stored.description["estimator"]["forest"].update(type="os.system"),

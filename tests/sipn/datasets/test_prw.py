@@ -2,10 +2,11 @@ import shutil
 
 import numpy as np
 import pytest
+from mmengine.dataset import ConcatDataset
 from scipy.io import savemat
 
 from mmps.errors import UserError
-from sipn.datasets.dataset import PRWDataset
+from sipn.datasets.dataset import PRWDataset, scenes_of
 from sipn.datasets.prw import read_prw
 from sipn.datasets.records import UNLABELLED, frames_of_people
 
@@ -123,3 +124,18 @@ def test_keys_survive_a_move_and_differ_between_datasets(tiny, drawn, tmp_path):
 
     assert people(shutil.copytree(tiny, tmp_path / "moved")) == people(tiny)
     assert not people(tiny) & people(drawn)  # both number their people from 0
+
+
+def test_one_id_in_two_concatenated_datasets_is_two_people(tiny, drawn):
+    parts = [{"type": "PRWDataset", "data_root": str(root)} for root in (tiny, drawn)]
+    scenes = scenes_of(ConcatDataset([part | {"serialize_data": False} for part in parts]))
+    first, second = (frames_of_people(some).keys() for some in (scenes[:12], scenes[12:]))
+    assert len(first) > 3 and not first & second  # though both number their people from 0
+
+
+@pytest.mark.parametrize(("split", "frame"), [("train", "c1s1_000025"), ("test", "c1s2_000025")])
+def test_a_truncated_frame_stops_training_and_testing_with_its_name(tiny_copy, split, frame):
+    path = tiny_copy / f"frames/{frame}.jpg"
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(UserError, match=frame):
+        PRWDataset(data_root=str(tiny_copy), split=split)

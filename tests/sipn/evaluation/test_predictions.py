@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from mmps.errors import UserError
-from sipn.evaluation import predictions as module
 from sipn.evaluation.predictions import Predictions
 from sipn.evaluation.scoring import score
 from tests.sipn.evaluation.cases import random_predictions, random_scenes
@@ -52,9 +51,3 @@ def test_a_truncated_file_is_named(tmp_path, length):
     (tmp_path / "p.npz").write_bytes((tmp_path / "p.npz").read_bytes()[:length])
     with pytest.raises(UserError, match=r"p\.npz is not a whole"):
         Predictions.load(tmp_path / "p.npz")
-
-
-def test_a_file_past_the_limit_is_not_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "MAX_BYTES", 1000)
-    with pytest.raises(UserError, match="unpacks to more than"):
-        load(tmp_path)

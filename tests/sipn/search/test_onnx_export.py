@@ -11,6 +11,7 @@ import torch
 from mmdet.registry import MODELS
 from mmengine.config import Config
 
+from mmps.description import UNSEALED, sealed
 from mmps.errors import UserError
 from mmps.images import write_image
 from mmps.model_file import StoredModel, read_model, write_model
@@ -140,9 +141,9 @@ def test_what_the_graph_would_not_reproduce_is_refused(model_file, tmp_path, cha
 def test_a_bad_onnx_file_or_device_is_an_error(exported, tmp_path):
     (tmp_path / "cut.onnx").write_bytes(exported.read_bytes()[:999])
     model = onnx.load(exported)
-    newer = json.loads(model.metadata_props[0].value) | {"format_version": 2}
+    newer = json.loads(model.metadata_props[0].value) | UNSEALED | {"format_version": 2}
     model.metadata_props[0].value = json.dumps(newer)
-    onnx.save(model, tmp_path / "newer.onnx")
+    (tmp_path / "newer.onnx").write_bytes(sealed(model.SerializeToString()))
     for arguments, message in [
         ([tmp_path / "cut.onnx"], "damaged"),
         ([tmp_path / "newer.onnx"], "newer mmps"),

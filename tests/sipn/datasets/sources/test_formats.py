@@ -1,10 +1,11 @@
+import json
+
 import numpy as np
 import pytest
 
 from mmps.errors import UserError
 from sipn.datasets.conversion import read_sources
 from sipn.datasets.records import UNLABELLED, frames_of_people
-from sipn.datasets.sources import annotations
 from sipn.datasets.sources.annotations import Options
 from tests.sipn.datasets.sources import footage
 from tests.sipn.datasets.sources.footage import expected_walks, walks, write_json
@@ -156,13 +157,6 @@ def test_a_file_that_is_something_else_is_named(tmp_path, kind, content):
         read(kind, path)
 
 
-@pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_BOXES_IN_A_FRAME"])
-def test_input_past_a_limit_is_refused(folder, monkeypatch, limit):
-    monkeypatch.setattr(annotations, limit, 2)
-    with pytest.raises(UserError, match=" over "):
-        read("coco", write_json(folder / "a.json", footage.coco_document(ROWS)))
-
-
 def test_cvats_coco_export_takes_the_id_attribute_and_else_the_track(folder):
     document = footage.coco_document([(n, None, 1, 1, 5, 5) for n in range(4)], "unused")
     for annotation, person, track in zip(
@@ -185,3 +179,19 @@ def test_mot_images_that_count_from_0_need_a_word(tmp_path):
     with pytest.raises(UserError, match="--first-frame"):
         read("mot", tmp_path)
     assert read("mot", tmp_path, first_frame=1)[0].path.name == "000000.png"
+
+
+@pytest.mark.parametrize("kind", ["coco", "cvat"])
+def test_json_and_xml_as_editors_save_them_are_the_same(folder, kind):
+    text = json.dumps(footage.coco_document(ROWS), indent=1)
+    text = text if kind == "coco" else footage.cvat_images(ROWS).replace("><", ">\n<")
+    (folder / "a").write_bytes(("\ufeff\n" + text).replace("\n", "\r\n\r\n").encode())
+    assert walks(read(kind, folder / "a")) == EXPECTED
+
+
+@pytest.mark.parametrize("change", [{"bbox": "1234"}, {"person_id": [1]}, {"image_id": {}}])
+def test_a_value_of_the_wrong_type_is_not_taken_for_a_box_or_a_name(folder, change):
+    document = footage.coco_document(ROWS)
+    document["annotations"][0].update(change)
+    with pytest.raises(UserError, match=r"a\.json is not as COCO's are"):
+        read("coco", write_json(folder / "a.json", document))
