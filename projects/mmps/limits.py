@@ -24,7 +24,8 @@ MAX_SETTING = 100_000  # of any whole number in a stored config. RTMDet's nms_pr
 MAX_SIDE = 8192  # of a network's input
 MAX_CROP_SIDE = 1024  # to which SALR resizes
 MAX_CELLS = 64**2  # in a grid of samples, or in a histogram
-MAX_STEPS = 64  # of a pipeline, a ladder of scales, or stripes down a crop
+MAX_SCALES = 1000  # SALR's paper has 96
+MAX_STEPS = 64  # of a pipeline, and the most features, or stripes down a crop
 MAX_TRAINING_STEPS = 10**8
 MAX_FACTOR = 16  # by which anything is enlarged
 

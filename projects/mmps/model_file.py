@@ -80,8 +80,8 @@ def read_checkpoint(path: PathLike) -> dict[str, Any]:
     if not _is_intact(Path(path), checkpoint["meta"]):
         raise damaged(path, "its bytes do not match their checksum")
     for name, tensor in checkpoint["state_dict"].items():
-        if tensor.is_floating_point() and tensor.float().sum().isnan():
-            raise damaged(path, f"its weight {name} is NaN")
+        if tensor.is_floating_point() and not tensor.float().sum().isfinite():
+            raise damaged(path, f"its weight {name:.80} is NaN or infinite")
     return checkpoint
 
 
@@ -153,7 +153,7 @@ def _unpickled(path: Path, mapped: bool) -> Any:
         # It looks for a tar file only in one that is on a disk.
         if is_zip:
             checked_archive(path).close()
-            if "constants.pkl" in torch._C.PyTorchFileReader(str(path)).get_all_records():  # type: ignore[attr-defined]
+            if "constants.pkl" in torch._C.PyTorchFileReader(str(path)).get_all_records():
                 raise refusal
         source = str(path) if is_zip else io.BytesIO(path.read_bytes())
         with logs_skipped(), warnings.catch_warnings():

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from mmps.description import damaged
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.limits import MAX_CROP_SIDE, MAX_STEPS
+from mmps.limits import MAX_CROP_SIDE, MAX_SCALES, MAX_STEPS
 from mmps.model_file import StoredModel, read_model, write_model
 from mmps.stored_settings import BuildingBudget, blamed_on, check_numbers
 from salr.distances import KISSME, CosineKISSME, Euclidean
@@ -112,14 +112,15 @@ def _described(stored: StoredModel, path: PathLike) -> SALR:
 
 def _check_sizes(estimator: SALR, path: PathLike) -> None:
     sides = [side * max(1, estimator.scales[-1]) for side in estimator.size_]
-    counts = [len(estimator.scales), len(estimator.features_)]
+    counts = [len(estimator.features_)]
     for feature in estimator.features_:
         sides += getattr(feature, "size", ()) if isinstance(feature, NetworkStripes) else ()
         counts += np.ravel(getattr(feature, "stripes", 1)).tolist()
-    if not 1 <= min(sides) <= max(sides) <= MAX_CROP_SIDE or max(counts) > MAX_STEPS:
+    is_small = max(counts) <= MAX_STEPS and len(estimator.scales) <= MAX_SCALES
+    if not (is_small and 1 <= min(sides) <= max(sides) <= MAX_CROP_SIDE):
         raise UserError(
             f"{path} is past the limits of a SALR model: crops of {MAX_CROP_SIDE:,} pixels a side, "
-            f"and {MAX_STEPS} scales, features or stripes."
+            f"{MAX_SCALES:,} scales, and {MAX_STEPS} features or stripes."
         )
 
 

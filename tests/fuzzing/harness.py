@@ -12,7 +12,7 @@ from mmps.errors import UserError
 from tests.fuzzing.mutations import in_bytes
 
 USED, REFUSED = "used", "refused"
-_CPU_SECONDS = 20  # a hundred times what any target takes
+_CPU_SECONDS = 20  # sixty times what the slowest target takes
 
 
 class Hang(BaseException):

@@ -11,7 +11,7 @@ import numpy as np
 
 from mmps.images import checked_size, read_image
 from mmps.model_file import read_model
-from mmps_tools import convert, export
+from mmps_tools import convert, export, test
 from salr import storage
 from salr.datasets.readers import read_crop_folders
 from sipn.datasets.cuhk_sysu import read_cuhk_sysu
@@ -22,7 +22,7 @@ from sipn.evaluation.predictions import Predictions
 from sipn.evaluation.protocols import Protocol, make_trials
 from sipn.evaluation.report import Report
 from sipn.search import PersonSearchInferencer
-from tests.fixtures.make import crops_of, make, query_of, run_training
+from tests.fixtures.make import CONFIG, crops_of, make, new_run, query_of, run_training
 from tests.fuzzing import mutations as m
 from tests.salr.crops import save_crop
 from tests.sipn.datasets.cuhk_layout import write_cuhk
@@ -42,7 +42,15 @@ _BY_SUFFIX = {
 #: Of 100 files. A slow target gets few.
 SHARES = {"prw": 9, "cuhk": 9, "custom": 8, "mot": 7, "coco": 7, "csv": 7, "crops": 6}
 SHARES |= {"cvat-images": 4, "cvat-tracks": 4}
-SHARES |= {"predictions": 9, "sipn": 8, "salr": 8, "checkpoint": 2, "onnx": 3, "index": 9}
+SHARES |= {
+    "predictions": 9,
+    "sipn": 7,
+    "sipn-test": 2,
+    "salr": 7,
+    "checkpoint": 2,
+    "onnx": 3,
+    "index": 9,
+}
 
 
 @dataclass
@@ -140,7 +148,7 @@ def _stored(folder):
     sipn, salr, checkpoint, onnx, index, predictions = (folder / name for name in names.split())
     search, (image, box) = PersonSearchInferencer(sipn, "cpu"), query_of(folder)
     crops, scenes = crops_of(folder, "test")[0][:2], random_scenes(0)
-    trials = make_trials(scenes, Protocol("whole"))
+    trials, work = make_trials(scenes, Protocol("whole")), folder / "work"
     random_predictions(scenes, 0).save(predictions)
 
     def hits(search, gallery):
@@ -148,12 +156,18 @@ def _stored(folder):
 
     def searched(model):
         opened = PersonSearchInferencer(model, "cpu")
-        return [opened.embed(image, box), hits(opened, image)]
+        return [opened.embed(crops[0], [0, 0, 99, 99]), hits(opened, image)]
+
+    def tested():
+        shutil.rmtree(work, ignore_errors=True)
+        places = ["--data-root", folder / "scenes", "--work-dir", work]
+        test.main([*map(str, [CONFIG, sipn, *places]), "--cfg-options", new_run()])
+        return list(json.loads((work / "metrics.json").read_text()).values())
 
     def resumed():
-        shutil.rmtree(folder / "work", ignore_errors=True)
-        run_training(folder, folder / "work", 2, "--resume", checkpoint)
-        return [t.numpy() for t in read_model(folder / "work/model.safetensors").tensors.values()]
+        shutil.rmtree(work, ignore_errors=True)
+        run_training(folder, work, 2, "--resume", checkpoint)
+        return [t.numpy() for t in read_model(work / "model.safetensors").tensors.values()]
 
     def scored():
         str(Report(trials, [(str(predictions), Predictions.load(predictions))]))
@@ -161,6 +175,7 @@ def _stored(folder):
 
     return {
         "sipn": Target([sipn], partial(searched, sipn), has_checksum=True),
+        "sipn-test": Target([sipn], tested, has_checksum=True),
         "salr": Target([salr], lambda: storage.load(salr).scores(crops, crops), has_checksum=True),
         "checkpoint": Target([checkpoint], resumed, has_checksum=True),
         "onnx": Target([onnx], partial(searched, onnx), has_checksum=True),

@@ -145,7 +145,7 @@ def test_a_weight_that_is_a_vast_view_of_one_number(tmp_path):
         ("sipn", "pipeline", [{"type": "Resize", "scale_factor": 9.0}] * 2, "enlarges"),
         ("salr", "bins", (60, 60, 60), "4,096 cells"),
         ("salr", "scales", [1, 2, 3000], "1,024 pixels"),
-        ("salr", "stripes", 50_000, "64 scales, features or stripes"),
+        ("salr", "stripes", 50_000, "64 features or stripes"),
     ],
 )
 def test_a_model_that_asks_for_a_huge_network_or_input(tmp_path, method, key, value, message):

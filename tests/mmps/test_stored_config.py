@@ -57,6 +57,8 @@ def with_detector(**settings):
 
 @pytest.mark.parametrize("opener", OPENERS)
 def test_no_way_of_opening_a_model_runs_what_it_holds(opener):
+    if opener == "export":
+        pytest.importorskip("onnxruntime")
     torch.save({"state_dict": {}, "meta": Payload("ran")}, "m.pth")
     with pytest.raises(UserError, match=r"m\.pth.*could run code"):
         OPENERS[opener]("m.pth")

@@ -163,8 +163,8 @@ def test_each_shipped_config_runs_on_its_layout(config, layout, options, tmp_pat
     )
     assert figures(tmp_path)["no_forest/rank1"] > 2 * 12.5  # twice chance
     assert ("kissme_sharp/rank1" in figures(tmp_path)) == ("study" in config)
+    seen = storage.load(tmp_path / "model.safetensors").seen_
     if "paper" not in config:
-        seen = storage.load(tmp_path / "model.safetensors").seen_
         assert len(seen) == {"custom": 14 * 4, "caviar": 6 * 4}.get(layout, 6 * 2)
     if layout == "caviar":
         assert "probed from second" in next(tmp_path.glob("*.log")).read_text()

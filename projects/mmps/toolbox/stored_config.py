@@ -74,7 +74,8 @@ def checked_config(stored: Any, path: PathLike) -> ConfigDict:
         if key in allowed and not (isinstance(value, str) and value in allowed[key]):
             raise UserError(
                 f"{path} names {value!r:.80}, which is not a registered part that is safe to "
-                "build from a file. If the part is your own, import its module first."
+                "build from a model file. docs/formats.md says which are. If the part is your "
+                "own, import its module first."
             )
     check_numbers(config, path)
     return config

@@ -17,15 +17,18 @@ from mmps.model_file import is_plain_tensor
 
 
 def keep_plain_data(checkpoint: dict[str, Any]) -> None:
-    """Drop what ``weights_only`` loading refuses: the loss history, NumPy's types and Counter."""
+    """Drop what ``weights_only`` loading refuses: the loss history and types that are not plain."""
     hub = checkpoint["message_hub"]
     hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
     hub["log_scalars"] = {}
+    for state in checkpoint.get("param_schedulers", []):
+        if isinstance(state.get("milestones"), Counter):  # which torch 2.1 refuses
+            state["milestones"] = dict(state["milestones"])
     for part in checkpoint.keys() - {"state_dict"}:
         checkpoint[part] = apply_to(
             checkpoint[part],
-            lambda value: isinstance(value, np.generic | np.ndarray | Counter),
-            lambda value: dict(value) if isinstance(value, Counter) else value.tolist(),
+            lambda value: isinstance(value, np.generic | np.ndarray),
+            lambda value: value.tolist(),
         )
 
 
@@ -94,9 +97,10 @@ def _optimizer_fits(stored: Any, wrapper: Any) -> bool:
             return False
         # Only these change as a run goes. Another torch may have more settings, or fewer.
         moving = group.keys() & configured.keys() & {"lr", "initial_lr", "momentum", "betas"}
-        numbering = group.get("params"), configured["params"]
-        if not all(_alike(group[key], configured[key]) for key in moving) or (
-            isinstance(numbering[1], list) and not (_alike(*numbering) and list.__eq__(*numbering))
+        if not all(_alike(group[key], configured[key]) for key in moving):
+            return False
+        if isinstance(order := configured["params"], list) and str(group.get("params")) != str(
+            order
         ):
             return False
         group.update(configured | {key: group[key] for key in moving})

@@ -128,10 +128,11 @@ class _Reader:
             if kind != _MATRIX or self._left < 0:
                 raise ValueError("not a cell")
             if size > _SMALL:
-                cell = _Reader(self._stream, size, seen)._cell(depth)
-            elif (cell := seen.get(data := read(size))) is None:
-                cell = seen[data] = _Reader(io.BytesIO(data), size, seen)._cell(depth)
-            cells.append(cell)
+                cells.append(_Reader(self._stream, size, seen)._cell(depth))
+                continue
+            if (data := read(size)) not in seen or len(data) < size:
+                seen[data] = _Reader(io.BytesIO(data), size, seen)._cell(depth)
+            cells.append(seen[data])
         return np.fromiter(cells, object, count)
 
     def _cell(self, depth: int) -> np.ndarray:
