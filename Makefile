@@ -32,7 +32,7 @@ smoke: install
 
 # The same on the classic stack, with compiled mmcv.
 classic: .classic/installed
-	.classic/bin/python -m pytest tests/test_smoke.py
+	.classic/bin/python -m pytest tests/test_smoke.py tests/fixtures/test_formats.py
 
 .classic/installed: setup.cfg
 	$(CONDA) create --quiet --yes --prefix $(CURDIR)/.classic --channel conda-forge \
