@@ -10,7 +10,7 @@ from mmps.files import PathLike, writable_folder
 
 HITS_FILE, HITS_TABLE, HITS_PICTURE = "hits.json", "hits.csv", "hits.png"
 REPORT_FILE, CHOICES_PICTURE = "report.html", "choices.png"
-_RESULTS = (HITS_TABLE, HITS_PICTURE, REPORT_FILE, HITS_FILE)  # the last is there while any is
+_RESULTS = (HITS_FILE, HITS_TABLE, HITS_PICTURE, REPORT_FILE)  # the first vouches for the rest
 _PREVIOUS = ".mmps-previous"
 # These names are common enough to be the user's own. Ours have this near their start.
 _MARKS = {
@@ -30,9 +30,10 @@ def start_results(folder: PathLike) -> Path:
                     f"{folder / name} is not from a search, and would be replaced. "
                     "Move it, or choose another folder."
                 )
-    for name in _RESULTS if (folder / HITS_FILE).exists() else ():
-        with suppress(FileNotFoundError):
-            (folder / name).replace(writable_folder(folder / _PREVIOUS) / name)
+    if any((place / HITS_FILE).exists() for place in (folder, folder / _PREVIOUS)):
+        for name in _RESULTS:
+            with suppress(FileNotFoundError):
+                (folder / name).replace(writable_folder(folder / _PREVIOUS) / name)
     return folder
 
 
