@@ -1,7 +1,7 @@
 """Spoil many small files of every kind that mmps reads, and use each: python -m benchmarks.fuzz
 
 A file passes if it gives a sound result, or an error that names it. A traceback, a hang, a result
-that is not finite, or more than 2 GB of memory fails it. To see one failure again, give its target
+that is not finite, or more than 3 GB of memory fails it. To see one failure again, give its target
 with --only, its seed with --seed, and --files 1. Linux only.
 """
 
@@ -34,7 +34,7 @@ def main():
     rows, total = [], sum(SHARES[name] for name in args.only)
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
         targets = make_targets(Path(folder))
-        _cap_memory(2 * 2**30)
+        _cap_memory(3 * 2**30)
         for name in args.only:
             sound, counts, start = numbers(targets[name].use()), Counter(), time.process_time()
             for seed in range(args.seed, args.seed + args.files * SHARES[name] // total):

@@ -18,8 +18,8 @@ ALWAYS_UNPACKED, MAX_UNPACKING = 256 * 2**20, 200
 MAX_DESCRIPTION_BYTES = 2**20
 MAX_NESTING = 32
 MAX_LAYER_TENSORS = 20_000  # made while a stored network is built. DenseNet-121 takes 1,200
-#: Building may allocate this, and so many times the file's weights. Some parts build and discard.
-ALWAYS_BUILT, MAX_BUILDING = 2**30, 4
+#: Building may allocate this, and so many times the file's weights. timm builds and discards.
+ALWAYS_BUILT, MAX_BUILDING = 2**31, 4
 MAX_SETTING = 100_000  # of any whole number in a stored config. RTMDet's nms_pre is 30,000
 MAX_SIDE = 8192  # of a network's input
 MAX_CROP_SIDE = 1024  # to which SALR resizes

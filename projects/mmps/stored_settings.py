@@ -19,6 +19,7 @@ from mmps.files import PathLike
 #: Settings that cost memory without adding weights. Any other has MAX_SETTING as its limit.
 _MOST = {
     r"(img_|crop_)?(size|scale)|.*size_divisor|width|height": limits.MAX_SIDE,
+    r"max_per_img|num_queries|num_proposals": limits.MAX_BOXES_IN_A_FRAME,
     r".*scale_factor|sampling_ratio|scales_per_octave": limits.MAX_FACTOR,
     r".*(range|thr|seed|random_state).*": math.inf,  # FCOS's last range is endless
 }

@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mmps.errors import UserError
 from mmps.images import as_bgr
+from mmps.limits import MAX_CROP_SIDE, MAX_SCALES, MAX_STEPS
 from salr.distances import GALLERY, PROBE, CosineKISSME, Euclidean
-from salr.features import ColourStripes, GaussianStripes, ResNetStripes
+from salr.features import ColourStripes, GaussianStripes, NetworkStripes, ResNetStripes
 from salr.fingerprints import fingerprints
 from salr.forest import Forest
 from salr.pairs import Prepared, compare, draw_pairs
@@ -120,6 +121,7 @@ class SALR(BaseEstimator):
         self.size_ = scaled(tuple(self.size or median), 1)
         self.seen_ = fingerprints(crops[PROBE] + crops[GALLERY])
         self.resolve_parts()
+        self.check_sizes()  # or its model file would not open
         self._fit_reduction(crops, cache)
         sides = [
             TrainingSide(self._reduced(own, side, cache), people[side], self._scales(own))
@@ -185,6 +187,20 @@ class SALR(BaseEstimator):
             raise UserError("Give a forest_weight from 0 to 1, and negatives and folds from 1 up.")
         if self.forest_weight:
             fit_polynomials(scales, scales, self.degree, self.penalty)
+
+    def check_sizes(self) -> None:
+        sides = [side * max(1, self.scales[-1]) for side in self.size_]
+        counts = [len(self.features_)]
+        for feature in self.features_:
+            if isinstance(feature, NetworkStripes):
+                sides += feature.size
+            counts += np.ravel(getattr(feature, "stripes", 1)).tolist()
+        is_small = max(counts) <= MAX_STEPS and len(self.scales) <= MAX_SCALES
+        if not (is_small and 1 <= min(sides) <= max(sides) <= MAX_CROP_SIDE):
+            raise UserError(
+                f"Give SALR sizes of up to {MAX_CROP_SIDE:,} pixels a side at the largest scale, "
+                f"up to {MAX_SCALES:,} scales, and up to {MAX_STEPS} features or stripes."
+            )
 
     def _pyramid(self, side: int) -> Pyramid:
         held = side == PROBE and not self.shrink_probe

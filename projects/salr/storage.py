@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 from mmps.description import damaged
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.limits import MAX_CROP_SIDE, MAX_SCALES, MAX_STEPS
 from mmps.model_file import StoredModel, read_model, write_model
 from mmps.stored_settings import BuildingBudget, blamed_on, check_numbers
 from salr.distances import KISSME, CosineKISSME, Euclidean
@@ -82,7 +81,7 @@ def load(path: PathLike) -> SALR:
     check_numbers({key: stored.description.get(key) for key in ("estimator", "size")}, path)
     with blamed_on(path), np.errstate(all="raise", under="ignore"):
         estimator = _described(stored, path)
-        _check_sizes(estimator, path)
+        estimator.check_sizes()
         _fill(estimator, stored.tensors, path)
         ramp = [np.arange(16 * 6 * 3).astype(np.uint8).reshape(16, 6, 3)]
         if not 0 <= estimator.scores(ramp, ramp).item() <= 1:  # which uses every array
@@ -108,20 +107,6 @@ def _described(stored: StoredModel, path: PathLike) -> SALR:
         with guard(), BuildingBudget(stored.tensors):
             feature.load(_under(prefix, stored.tensors))
     return estimator
-
-
-def _check_sizes(estimator: SALR, path: PathLike) -> None:
-    sides = [side * max(1, estimator.scales[-1]) for side in estimator.size_]
-    counts = [len(estimator.features_)]
-    for feature in estimator.features_:
-        sides += getattr(feature, "size", ()) if isinstance(feature, NetworkStripes) else ()
-        counts += np.ravel(getattr(feature, "stripes", 1)).tolist()
-    is_small = max(counts) <= MAX_STEPS and len(estimator.scales) <= MAX_SCALES
-    if not (is_small and 1 <= min(sides) <= max(sides) <= MAX_CROP_SIDE):
-        raise UserError(
-            f"{path} is past the limits of a SALR model: crops of {MAX_CROP_SIDE:,} pixels a side, "
-            f"{MAX_SCALES:,} scales, and {MAX_STEPS} features or stripes."
-        )
 
 
 def _fill(estimator: SALR, tensors: dict[str, torch.Tensor], path: PathLike) -> None:

@@ -76,7 +76,8 @@ def _watched():
     signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("error", category=RuntimeWarning, module="(?!PIL)")
+            warnings.simplefilter("error", RuntimeWarning)
+            warnings.filterwarnings("ignore", module="PIL")  # as mmps.images does
             yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)

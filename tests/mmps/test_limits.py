@@ -139,6 +139,7 @@ def test_a_weight_that_is_a_vast_view_of_one_number(tmp_path):
         ("sipn", "fc_out_channels", 50_000, "far larger than its weights"),
         ("sipn", "growth_rate", 9000, "far larger than its weights"),
         ("sipn", "output_size", (100, 100), "4,096 cells"),
+        ("sipn", "max_per_img", 50_000, "limit is 5,000"),
         ("sipn", "pad_size_divisor", 50_000, "limit is 8,192"),
         ("sipn", "scale", (50_000, 50_000), "limit is 8,192"),
         ("sipn", "frame_size", (50_000, 50_000), "frame_size"),

@@ -187,6 +187,11 @@ def test_settings_that_cannot_work_are_refused(settings):
         small_salr(**settings).fit(*training(people=4))
 
 
+def test_what_a_model_file_could_not_hold_is_refused_before_fitting():
+    with pytest.raises(UserError, match="1,024 pixels"):
+        small_salr(size=(2000, 48)).fit(*training(people=4))
+
+
 def test_a_clone_is_unfitted_and_fitting_changes_no_setting(model):
     with pytest.raises(NotFittedError):
         clone(model).scores(*unseen())

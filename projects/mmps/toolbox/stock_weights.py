@@ -40,7 +40,8 @@ class StrictPretrained:
 
 def check_resnet_style(meta: dict[str, Any], backbone: nn.Module, source: str) -> None:
     """Refuse the other style of ResNet, whose weights have the same shapes and give nonsense."""
-    stored = re.search(r"style='(\w+)'", str(meta.get("cfg") or meta.get("config")))
+    texts = [text for key in ("cfg", "config") if isinstance(text := meta.get(key), str)]
+    stored = re.search(r"style='(\w+)'", "".join(texts))
     if stored and stored[1] != (style := getattr(backbone, "style", stored[1])):
         raise UserError(
             f"{source} holds a {stored[1]}-style ResNet, and the config's is {style}-style. "

@@ -99,9 +99,8 @@ def _optimizer_fits(stored: Any, wrapper: Any) -> bool:
         moving = group.keys() & configured.keys() & {"lr", "initial_lr", "momentum", "betas"}
         if not all(_alike(group[key], configured[key]) for key in moving):
             return False
-        if isinstance(order := configured["params"], list) and str(group.get("params")) != str(
-            order
-        ):
+        order, stored_order = configured["params"], group.get("params")
+        if isinstance(order, list) and not (_alike(stored_order, order) and stored_order == order):
             return False
         group.update(configured | {key: group[key] for key in moving})
     weights = dict(
