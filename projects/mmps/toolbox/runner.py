@@ -17,20 +17,10 @@ from mmps.errors import UserError
 from mmps.files import atomic_path, writing_to
 from mmps.model_file import read_checkpoint, read_outline, unmatched_weights
 from mmps.toolbox.config import config_copy, dump_config
+from mmps.toolbox.noise import is_worth_logging
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.scalable_runner import ScalableRunner, unwrapped
 from mmps.toolbox.training_state import check_training_state, keep_plain_data
-
-# What mmengine says of its own workings, which no user can act on.
-_TOOLBOX_CHATTER = (
-    '"FileClient" will be deprecated',
-    '"HardDiskBackend" is the alias',
-    "Distributed training is not used",
-    "Hooks will be executed",
-    "Exp name:",
-    "paramwise_options",
-)
-_OF_EACH_FROZEN_WEIGHT = "is skipped since its requires_grad=False"
 
 
 class _Outdated(LocalBackend):
@@ -160,8 +150,7 @@ class SafeRunner(ScalableRunner):
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
-        logger.addFilter(lambda record: not str(record.msg).startswith(_TOOLBOX_CHATTER))
-        logger.addFilter(lambda record: not str(record.msg).endswith(_OF_EACH_FROZEN_WEIGHT))
+        logger.addFilter(is_worth_logging)
         return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:

@@ -1,7 +1,6 @@
 """mmengine's Runner, mended where a run grows: more processes, larger batches, less memory."""
 
 import functools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -39,8 +38,6 @@ class ScalableRunner(Runner):
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         if not self.distributed:
             return super().wrap_model(model_wrapper_cfg, model)
-        # DDP says this of channels-last 1x1 kernels, whose memory is the same in both layouts.
-        warnings.filterwarnings("ignore", r"(?s)Grad strides do not match.*\[\d+, \d+, 1, 1\]")
         # Any settings of the wrapper's make mmengine drop its own two defaults.
         settings = {
             "broadcast_buffers": False,
