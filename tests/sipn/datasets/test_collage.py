@@ -77,7 +77,7 @@ def test_sparse_frames_shrink_and_a_crowd_hardly_grows():
 
 def test_an_uncut_frame_shows_every_pixel():
     picture, _ = collated([frame(1, (200, 100), [[100, 40, 116, 80]], [3])], 0, uncut=1)
-    assert len(picture.flatten(1).unique(dim=1).T) == 200 * 100
+    assert len(picture[:, picture[0] == 1].unique(dim=1).T) == 200 * 100
 
 
 def test_frames_with_nobody_give_background():
