@@ -11,8 +11,12 @@ import pytest
 
 from mmps.toolbox.remedies import TOOLBOX
 from mmps_tools.cli import VERBS
+from sipn.datasets.prw import read_prw
+from tests.configs.small import small
 from tests.conftest import CONFIGS
 from tests.docs.commands import parser_of
+from tests.tools.test_salr_commands import SHORT, write_dataset
+from tests.videos import Walks, write_video
 
 PROGRAM = """
 import json, sys
@@ -63,3 +67,40 @@ def test_without_the_toolbox_a_command_works_or_names_the_extras_packages(tmp_pa
     assert "sipn_prw_paper" in result.stdout and "Drew 8" in result.stdout
     advice = [shlex.split(line.partition("Run: ")[2]) for line in result.stderr.splitlines()]
     assert advice == [[sys.executable, "-m", "pip", "install", *TOOLBOX]] * len(needing)
+
+
+def test_a_normal_run_prints_no_warning(tmp_path, tiny, model_file):
+    walks = Walks()
+    write_video(tmp_path / "walks.mp4", map(walks.frame, range(40)), walks.times[:40])
+    viper = write_dataset(tmp_path / "viper", "viper")
+    rows = [
+        f"{scene.name},{key},{','.join(map(str, box))}"
+        for scene in read_prw(tiny, "train")
+        for key, box in zip(scene.people.keys, scene.people.boxes, strict=True)
+    ]
+    (tmp_path / "a.csv").write_text("\n".join(["image,person_id,x1,y1,x2,y2", *rows]))
+    # RTMDet and `mmdet::` bring out the toolbox's own warnings.
+    small("rtmdet").dump(tmp_path / "small.py")
+    (tmp_path / "own.py").write_text(
+        '_base_ = ["mmps::_base_/any_detector.py", "mmdet::_base_/models/retinanet_r50_fpn.py"]'
+    )
+    data, box = ["--data-root", tiny], (tiny / "query_box.txt").read_text().split()
+    found = ["--out-dir", "found", "--gallery"]
+    salr = ["--data-root", viper, "--work-dir", "salr", "--cfg-options", *SHORT]
+    commands = [
+        ["check", "own.py", *data],
+        ["train", "small.py", *data, "--work-dir", "work"],
+        ["test", "sipn_demo", model_file, *data, "--out", "p.npz", "--show-dir", "shown"],
+        ["evaluate", "sipn_demo", "p.npz", *data, "--out", "figures.json"],
+        ["convert", "csv", "a.csv", "--images", tiny, "--test=0", "--out", "converted"],
+        ["index", model_file, "walks.mp4", "--out", "i.db"],
+        ["search", model_file, tiny / "query.jpg", "--box", *box, *found, "i.db"],
+        ["label", "i.db", "--out", "labelled"],
+        ["export", model_file, "--out", "model.onnx"],
+        ["train", "salr_viper_paper", *salr],
+        ["search", "salr/model.safetensors", viper / "cam_a/000_45.bmp", *found, viper],
+    ]
+    result = mmps(tmp_path, commands)
+    assert result.stderr == ""
+    assert "warn" not in result.stdout.replace(str(tmp_path), "").lower()
+    assert len(result.stdout.splitlines()) < 20 * len(commands)
