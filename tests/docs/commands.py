@@ -23,7 +23,7 @@ NOT_RUN = {
     r"make (?!demo$)": "installs, or runs these tests",
     r"torchrun |tools/dist_": "needs several processes, which test_processes.py starts",
     r"srun |mpirun ": "needs a cluster",
-    r"python benchmarks/": "takes minutes, most of them on real data",
+    r"python (-m )?benchmarks[./]": "takes minutes, most of them on real data",
     r"mmps doctor$": "starts an interpreter, and test_smoke.py runs it",
 }
 OUTPUTS = ("--out", "--out-dir", "--work-dir", "--show-dir")
@@ -46,7 +46,7 @@ def run(line):
     while re.match(r"[A-Z_]+=", words[0]):
         words.pop(0)
     if any(re.match(pattern, shlex.join(words)) for pattern in NOT_RUN):
-        _check(words)
+        check(words)
     elif words == ["make", "demo"]:
         for step in commands_in(_recipe("demo").replace(".venv/bin/", "")):
             run(step)
@@ -95,6 +95,10 @@ def _call(words):
 
 
 def _script(words, patch):
+    if words[0] == "-m":
+        patch.setattr(sys, "argv", words[1:])
+        runpy.run_module(words[1], run_name="__main__")
+        return
     script = ROOT / words[0]
     in_checkout = [str(ROOT / word) if word.startswith("configs/") else word for word in words]
     patch.setattr(sys, "argv", in_checkout)
@@ -110,7 +114,8 @@ def _script(words, patch):
         sys.modules.update(others)
 
 
-def _check(words):
+def check(words):
+    """Check the arguments of a command, as far as they are ours, without running it."""
     program, *arguments = words
     if program == "make":
         for target in arguments:
@@ -124,14 +129,14 @@ def _check(words):
         launch = torch.distributed.run.parse_args(arguments)
         script = launch.training_script
         inner = script.replace("_tools.", " ").split() if launch.module else ["python", script]
-        _check([*inner, *launch.training_script_args])
+        check([*inner, *launch.training_script_args])
     elif program in ("srun", "mpirun"):
-        _check(words[words.index("mmps") :])
+        check(words[words.index("mmps") :])
     elif script := re.fullmatch(r"tools/dist_(\w+)\.sh", program):
         assert (ROOT / program).is_file()
         assert arguments.pop({"train": 1, "test": 2}[script[1]]).isdigit()  # the processes
-        _check(["mmps", script[1], *arguments])
-    elif program == "mmps" or (program == "python" and arguments[0] != "-m"):
+        check(["mmps", script[1], *arguments])
+    elif program == "mmps" or (program == "python" and "venv" not in arguments):
         parsed = _until_parsed(words, lambda parse, *args: parse(*args))
         if config := getattr(parsed, "config", None):
             find_config(config)

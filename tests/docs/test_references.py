@@ -3,6 +3,7 @@
 import functools
 import pkgutil
 import re
+import shlex
 from urllib.parse import urlsplit
 
 import pytest
@@ -11,7 +12,7 @@ from mmps.errors import UserError
 from mmps.shipped_configs import find_config
 from mmps.toolbox.config import apply_options, read_config
 from mmps_tools.cli import VERBS
-from tests.docs.commands import parser_of
+from tests.docs.commands import check, parser_of
 from tests.docs.pages import PAGES, ROOT, anchors, blocks, code_spans, links
 
 CONFIGS = ("sipn_custom_cpu", "ablations/sipn_resnet50", "examples/faster_rcnn", "salr_viper")
@@ -61,6 +62,8 @@ def test_the_verbs_flags_files_configs_and_python_names_in_the_prose_exist(page)
         if command := re.match(r"mmps ([a-z]+)", span):
             assert command[1] in VERBS, span
             assert set(re.findall(r"--[\w-]+", span)) <= flags_of(command[1]), span
+        elif re.match(r"(make|pip|python) ", span):
+            check(shlex.split(span))
         elif re.fullmatch(r"(benchmarks|configs|projects|tests|tools|\.ci)/[\w./*]*", span):
             assert list(ROOT.glob(span.replace("NAME", "*"))), span
         elif re.fullmatch(r"(ablations/|examples/|sipn_|salr_)\w+", span):
