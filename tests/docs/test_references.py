@@ -6,6 +6,8 @@ import re
 import shlex
 from urllib.parse import urlsplit
 
+import mmdet.models
+import mmpretrain.models
 import pytest
 
 from mmps.errors import UserError
@@ -71,7 +73,7 @@ def test_the_verbs_flags_files_configs_and_python_names_in_the_prose_exist(page)
         elif re.fullmatch(r"(mmps|salr|sipn)(\.\w+)+", span):
             pkgutil.resolve_name(span)
         elif re.fullmatch(r"[A-Z]\w*[a-z]\w*", span):  # a class
-            assert span in source_words(), span
+            assert span in {*source_words(), *dir(mmdet.models), *dir(mmpretrain.models)}, span
 
 
 @pytest.mark.parametrize("page", PAGES)
