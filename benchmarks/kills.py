@@ -175,6 +175,7 @@ class Run:
         self._pipes = [reader for reader, _ in pipes]
         for _, writer in pipes:
             os.close(writer)
+        os.read(self._pipes[1], 1)  # until the command has begun, a signal would hit this script
 
     def wait(self):
         with (
@@ -205,8 +206,7 @@ class Run:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             signal.alarm(600)  # a hang
             self._watch()
-            cli.run(importlib.import_module(f"mmps_tools.{self.command[0]}").main, self.command[1:])
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            cli.run(self._verb, self.command[1:])
             code = 0
             os.write(
                 notes, "".join(f"import {m}\n" for m in [*sys.modules] if m not in known).encode()
@@ -219,6 +219,11 @@ class Run:
         finally:
             sys.stdout.flush()
             os._exit(code)
+
+    def _verb(self, arguments):
+        self._note()
+        importlib.import_module(f"mmps_tools.{self.command[0]}").main(arguments)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def _watch(self):
         def audit(event, arguments):
