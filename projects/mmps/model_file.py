@@ -98,11 +98,9 @@ def unmatched_weights(module: torch.nn.Module, tensors: dict[str, torch.Tensor])
     return [
         name
         for name, own in module.state_dict().items()
-        if (
-            _form(tensors[name]) != _form(own)
-            if name in tensors
-            else not name.endswith("num_batches_tracked")
-        )
+        # Old files lack BatchNorm's count, or hold it as a float.
+        if not (name.endswith("num_batches_tracked") and tensors.get(name, own).shape in ((), (1,)))
+        and (name not in tensors or _form(tensors[name]) != _form(own))
     ]
 
 
@@ -124,8 +122,7 @@ def _opened(path: Path, mapped: bool) -> dict[str, Any]:
 
 
 def _form(tensor: torch.Tensor) -> tuple[tuple[int, ...], bool]:
-    # Old files hold a count as (1,) or as a float, and torch takes either.
-    return tuple(tensor.shape) or (1,), tensor.is_floating_point() or tensor.numel() == 1
+    return tuple(tensor.shape), tensor.is_floating_point()
 
 
 def _is_safetensors(path: Path) -> bool:
@@ -172,7 +169,9 @@ def _is_intact(path: Path, meta: dict[str, Any]) -> bool:
         return True
     if _is_safetensors(path):
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as whole:
-            return "crc32:" not in meta[METADATA_KEY] or is_sealed(whole)
+            # Either word says that it has one, since the damage may be to the other.
+            claims = any(word in meta[METADATA_KEY] for word in ('"checksum"', '"crc32:'))
+            return not claims or is_sealed(whole)
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None

@@ -10,6 +10,8 @@ from tests.fuzzing import harness
 from tests.fuzzing.harness import REFUSED, USED, numbers, outcome
 from tests.fuzzing.targets import SHARES, Target, make_targets
 
+ONCE_FAILED = {"mot": [356], "sipn": [500482], "checkpoint": [388, 500113]}
+
 
 @pytest.fixture(scope="module")
 def targets(tmp_path_factory):
@@ -20,7 +22,8 @@ def targets(tmp_path_factory):
 @pytest.mark.parametrize("name", SHARES)
 def test_a_spoilt_file_is_used_soundly_or_named(targets, name):
     sound = numbers(targets[name].use())
-    verdicts = {seed: outcome(targets[name], sound, seed) for seed in range(6 * SHARES[name])}
+    seeds = [*range(6 * SHARES[name]), *ONCE_FAILED.get(name, [])]
+    verdicts = {seed: outcome(targets[name], sound, seed) for seed in seeds}
     assert {seed: said for seed, said in verdicts.items() if said not in (USED, REFUSED)} == {}
     assert Counter(verdicts.values())[REFUSED]
 

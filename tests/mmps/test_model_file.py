@@ -68,6 +68,15 @@ def test_a_missing_or_damaged_file_is_named(tmp_path, name, content):
         read_model(tmp_path / name)
 
 
+def test_damage_to_the_checksum_itself_does_not_turn_it_off(tmp_path):
+    write_model(path := tmp_path / "m.safetensors", StoredModel({"a": torch.ones(2)}, {}))
+    content = path.read_bytes()
+    for word in (b"checksum", b"crc32"):
+        path.write_bytes(content.replace(word, word.upper()))
+        with pytest.raises(UserError, match="checksum"):
+            read_model(path)
+
+
 def test_bare_weights_are_not_a_model(tmp_path):
     torch.save({"weight": torch.ones(1)}, tmp_path / "m.pth")
     with pytest.raises(UserError, match="not an mmps model"):

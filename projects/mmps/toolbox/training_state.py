@@ -99,6 +99,9 @@ def _optimizer_fits(stored: Any, wrapper: Any) -> bool:
         moving = group.keys() & configured.keys() & {"lr", "initial_lr", "momentum", "betas"}
         if not all(_alike(group[key], configured[key]) for key in moving):
             return False
+        decays = [np.ravel(group[key]) for key in moving & {"momentum", "betas"}]
+        if not all(((decay >= 0) & (decay < 1)).all() for decay in decays):
+            return False
         order, stored_order = configured["params"], group.get("params")
         if isinstance(order, list) and not (_alike(stored_order, order) and stored_order == order):
             return False
