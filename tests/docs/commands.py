@@ -3,12 +3,14 @@
 import argparse
 import configparser
 import gc
+import os
 import re
 import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch.distributed.run
@@ -79,7 +81,7 @@ def _call(words):
     program, *arguments = words
     assert program in ("mmps", "python"), f"Run {program} here, or give NOT_RUN the reason."
     thresholds = gc.get_threshold()
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, mock.patch.dict(os.environ):
         try:
             if program == "mmps":
                 patch.setattr(sys, "argv", list(words))
