@@ -310,6 +310,7 @@ class Trials:
         shutil.copytree(out, saved)
         self.earlier = contents(out)
         self.unbroken = Run(case.command, out).succeed()
+        self._seconds = self.unbroken.seconds
         self.finished = _shown(contents(out))
         self._sizes = [(out / name).stat().st_size for name in sorted(self.finished)]
 
@@ -387,7 +388,7 @@ class Trials:
         number, command = signal.Signals[f"SIG{name}"], self.case.command
         if moment == "clock":
             run = Run(command, self.out)
-            time.sleep(rng.uniform(0.05, 1) * self.unbroken.seconds)
+            time.sleep(rng.uniform(0.05, 1) * self._seconds)
             os.kill(run.pid, number)
         elif moment == "write":  # the system ends it in the middle of the write that passes a limit
             size = rng.randrange(rng.choice(self._sizes))
@@ -395,6 +396,8 @@ class Trials:
         else:
             run = Run(command, self.out, self._stop(number, moment, rng))
         assert run.wait().code in (0, 130 if name == "INT" else -number), run.output
+        if moment == "clock" and not run.code:  # the unbroken run had more to import
+            self._seconds /= 2
         return run, run.code != 0
 
     def _fill(self, rng):

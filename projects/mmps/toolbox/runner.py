@@ -1,7 +1,11 @@
 """mmengine's Runner, with checkpoints that are atomic, safe to open and able to resume."""
 
 import re
+import signal
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -116,7 +120,7 @@ class SafeRunner(ScalableRunner):
 
     @on_first_rank  # so that a full disk ends every rank with its message
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
-        with atomic_path(Path(out_dir, filename)) as partial:
+        with _uninterrupted(), atomic_path(Path(out_dir, filename)) as partial:
             super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)
             self.make_way()
             self._unsaved.unlink(missing_ok=True)
@@ -239,6 +243,22 @@ class SafeRunner(ScalableRunner):
 @on_first_rank
 def _stored_schedule(filename: str) -> str | None:
     return read_outline(filename)["meta"].get("schedule")
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back. Inside torch.save it leaves a writer that later aborts the process."""
+    if threading.current_thread() is not threading.main_thread():  # where none arrives
+        yield
+        return
+    held: list[int] = []
+    usual = signal.signal(signal.SIGINT, lambda number, frame: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if held:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _trust_no_paths(info: dict[str, Any], is_own: bool) -> None:

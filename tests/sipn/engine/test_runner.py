@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from contextlib import contextmanager
 from unittest import mock
 
@@ -140,6 +141,15 @@ def test_damaged_training_state_is_named(tiny, work, part, change):
 def test_checkpoints_that_resume_would_not_find_are_refused(tiny, tmp_path, option):
     with pytest.raises(UserError, match="would not find"):
         run(tiny, tmp_path, f"default_hooks.checkpoint.{option}")
+
+
+def test_ctrl_c_waits_for_a_checkpoint_that_is_being_saved(tiny, tmp_path, monkeypatch):
+    save, usual = torch.save, signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr(torch, "save", lambda *a: signal.raise_signal(signal.SIGINT) or save(*a))
+    with pytest.raises(KeyboardInterrupt):
+        run(tiny, tmp_path, epochs=2)
+    signal.signal(signal.SIGINT, usual)
+    assert [path.name for path in tmp_path.glob("*.pth")] == ["epoch_1.pth"]
 
 
 def test_a_folder_has_one_run_at_a_time(tiny, work):
