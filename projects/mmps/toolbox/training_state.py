@@ -44,7 +44,7 @@ def check_training_state(
     for part, is_sound in {
         "count of steps": _is_count(step, MAX_TRAINING_STEPS) and _is_count(epoch, step),
         "seed": _is_count(seed, 2**32 - 1),
-        "optimizer": _optimizer_fits(checkpoint["optimizer"], runner.optim_wrapper),
+        "optimizer": _optimizer_fits(checkpoint["optimizer"], runner.optim_wrapper, same_schedule),
         "schedule": not same_schedule or _alike(checkpoint.get("param_schedulers", []), schedulers),
         "average of the weights": _average_fits(checkpoint),
     }.items():
@@ -82,7 +82,7 @@ def _is_safe_note(key: Any, note: Any, runner: Runner) -> bool:
     return key not in runner.message_hub.runtime_info and key not in ("last_ckpt", "loop_stage")
 
 
-def _optimizer_fits(stored: Any, wrapper: Any) -> bool:
+def _optimizer_fits(stored: Any, wrapper: Any, same_schedule: bool) -> bool:
     own = wrapper.state_dict()
     if not (isinstance(stored, dict) and isinstance(states := stored.get("state"), dict)):
         return False
@@ -92,8 +92,12 @@ def _optimizer_fits(stored: Any, wrapper: Any) -> bool:
     pairs = list(zip(groups, own["param_groups"], strict=True))
     if "base_param_settings" in own:
         pairs.append((stored.get("base_param_settings"), own["base_param_settings"]))
+    # A one-cycle schedule rises to 25 times its start. A changed schedule sets the rate anew.
+    fastest = 100 * max(group.get("initial_lr", group["lr"]) for _, group in pairs)
     for group, configured in pairs:
-        if not (isinstance(group, dict) and _is_number(group.get("lr")) and group["lr"] >= 0):
+        if not (isinstance(group, dict) and _is_number(group.get("lr"))):
+            return False
+        if same_schedule and not 0 <= group["lr"] <= fastest:
             return False
         # Only these change as a run goes. Another torch may have more settings, or fewer.
         moving = group.keys() & configured.keys() & {"lr", "initial_lr", "momentum", "betas"}
