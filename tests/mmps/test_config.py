@@ -53,6 +53,20 @@ def test_a_path_stays_as_it_was_typed(demo, path):
     assert demo.test_dataloader.dataset.data_root == path
 
 
+@pytest.mark.parametrize("key", ["pretrained", "model.detector.backbone.pretrained"])
+@pytest.mark.parametrize("value", ["my weights.safetensors", True, False, None])
+def test_timms_weights_are_a_file_or_a_flag(key, value):
+    cfg = apply_options(read_config("ablations/sipn_resnet50"), [f"{key}={value}"])
+    assert cfg.model.detector.backbone.pretrained == value
+
+
+def test_a_shared_key_that_no_part_has_may_only_be_turned_off():
+    cfg = read_config("ablations/sipn_resnet50")
+    apply_options(cfg, ["frozen_stages=-1", "norm_eval=False"])
+    with pytest.raises(UserError, match="frozen_stages would change nothing"):
+        apply_options(cfg, ["frozen_stages=2"])
+
+
 @pytest.mark.parametrize(
     ("option", "message"),
     [

@@ -17,6 +17,7 @@ from mmps.errors import UserError
 #: nothing. Each is set instead wherever it is used.
 SHARED_KEYS = {"data_root", "pretrained", "num_classes"}
 SHARED_KEYS |= {"frozen_norm", "frozen_stages", "norm_eval", "bfloat16_inference"}
+_OFF = (None, False, -1)  # which a part that lacks one of those is already
 _PATH_KEYS = {"data_root", "pretrained", "work_dir", "load_from", "resume_from", "out_file"}
 _PATH_KEYS |= {"ann_file", "checkpoint"}
 #: What mmengine's Runner and ours read from the top of a config, which need not set them.
@@ -32,7 +33,8 @@ _RUNNER_KEYS = {
 
 
 def parse_value(key: str, text: str) -> Any:
-    if key.rpartition(".")[2] in _PATH_KEYS and text != "None":
+    is_word = text == "None" or (key.endswith("pretrained") and text in ("True", "False"))
+    if _is_path(key) and not is_word:
         return str(Path(text).expanduser()) if text.startswith("~/") else text
     if "dict(" in text or text.startswith(("{", "[{")):
         raise UserError(
@@ -45,14 +47,26 @@ def parse_value(key: str, text: str) -> Any:
 def check_option(config: dict[str, Any], key: str, value: Any) -> None:
     """Refuse an option that would do nothing, or not what it says."""
     settings = dict(_settings(config))
-    former = (old for name, old in settings.items() if f".{name}".endswith(f".{key}"))
-    if isinstance(value, str) and any(isinstance(old, bool) for old in former):
+    former = [old for name, old in settings.items() if f".{name}".endswith(f".{key}")]
+    is_flag = not _is_path(key) and any(isinstance(old, bool) for old in former)
+    if is_flag and isinstance(value, str):
         raise UserError(f"{key} takes True or False, not {value!r}.")
     if key == "data_root":
         _check_one_root(settings)
-    elif key not in SHARED_KEYS and (meant := _meant_instead(key, settings)) is not None:
+    elif key in SHARED_KEYS:
+        # A test of SALR has no model to set, and may be given the options that trained it.
+        if config.get("model") and not former and value not in _OFF:
+            raise UserError(
+                f"Setting {key} would change nothing, since no part of this config sets it. "
+                "Give the whole key of a part that takes it."
+            )
+    elif (meant := _meant_instead(key, settings)) is not None:
         hint = f"Did you mean {' or '.join(meant[:3])}?" if meant else "Give a setting's whole key."
         raise UserError(f"Setting {key} would change nothing. {hint}")
+
+
+def _is_path(key: str) -> bool:
+    return key.rpartition(".")[2] in _PATH_KEYS
 
 
 def _check_one_root(settings: dict[str, Any]) -> None:
