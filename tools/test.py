@@ -55,7 +55,7 @@ def main(argv: list[str]) -> None:
         need_person_search(data_config_from(args), "The starter and --adapt need a SIPN config.")
         # The config's usual folder holds the figures of the model that it trained.
         name = "starter_" * is_starter(model) + args.config.stem + suffix
-        args.work_dir = args.work_dir or f"work_dirs/{name}"
+        args.cfg_options.insert(0, f"work_dir=work_dirs/{name}")
     if is_starter(model):
         from sipn.starter.assembly import starter_file
 
@@ -65,8 +65,10 @@ def main(argv: list[str]) -> None:
 
     from mmps.model_file import read_description
 
-    if read_description(model).get("adapts") if args.adapt is None else args.adapt:
-        cfg.test_evaluator.adapt = True
+    if args.adapt is not None:
+        cfg.test_evaluator.adapt = args.adapt
+    elif read_description(model).get("adapts"):
+        cfg.test_evaluator.setdefault("adapt", True)
     cfg.load_from, cfg.resume = str(model), False
     if args.out:
         writable_folder(args.out.parent)

@@ -51,6 +51,16 @@ def test_the_exported_model_scores_the_same_and_its_predictions_do_too(trained, 
     np.testing.assert_allclose(found.embeddings, predictions.det_embedding[scored], atol=1e-5)
 
 
+def test_no_adapt_and_a_work_dir_option_hold_over_the_defaults(
+    model_file, tiny, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sipn.evaluation.metric.adapted", lambda results: results)
+    options = ["--no-adapt", "--cfg-options", "test_evaluator.adapt=True", "work_dir=own"]
+    call(mmps_tools.test, DEMO, model_file, "--data-root", tiny, *options)
+    assert not json.loads(Path("own/metrics_about.json").read_text())["adapted"]
+
+
 def test_search_writes_its_hits_and_says_where(model_file, drawn, tmp_path, capsys):
     gallery = sorted(drawn.glob("frames/c1s2_*"))
     options = ["--gallery", *gallery, "--out-dir", tmp_path, "--top-k", 3]
