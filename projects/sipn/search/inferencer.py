@@ -96,8 +96,6 @@ class PersonSearchInferencer(Inferencer):
         top_k: int,
     ) -> Findings:
         embeddings = np.array([self.embed(*picture) for picture in pictures])
-        if not np.isfinite(embeddings).all():
-            raise UserError("The model's embeddings are NaN. Give another model.")
         queries = embeddings, np.array([camera_of(origin) for origin in origins], object)
         depth = top_k if self._rescorer is None else max(top_k, self._rescorer.shortlist)
         findings = compare(self._network, queries, gallery, limits, depth, self._adapt)
