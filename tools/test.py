@@ -74,7 +74,7 @@ def main(argv: list[str]) -> None:
         writable_folder(args.out.parent)
         cfg.test_evaluator.out_file = str(args.out)
     if args.show or args.show_dir:
-        if "visualization" not in cfg.get("default_hooks", {}):
+        if not cfg.get("default_hooks", {}).get("visualization"):
             raise UserError("This config draws no test images. Leave out --show and --show-dir.")
         folder = str(writable_folder(args.show_dir).resolve()) if args.show_dir else None
         cfg.default_hooks.visualization.update(

@@ -33,6 +33,11 @@ def install(*also_needed: str) -> None:
         ) from error
 
 
+def mmcv_is_compiled() -> bool:
+    """Say, after ``install``, whether mmcv has its own ops, and not our stand-in."""
+    return hasattr(sys.modules["mmcv._ext"], "__file__")
+
+
 def _load(packages: tuple[str, ...]) -> None:
     for name in ("cv2", "torch", *packages):
         importlib.import_module(name)

@@ -1,6 +1,5 @@
 """Mixed precision on any device. mmengine's ``AmpOptimWrapper`` refuses a CPU."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +10,7 @@ from mmengine.registry import OPTIM_WRAPPERS
 
 from mmps.errors import UserError
 from mmps.hardware import has_fast_bfloat16
+from mmps.toolbox import mmcv_is_compiled
 
 
 @OPTIM_WRAPPERS.register_module()
@@ -29,13 +29,9 @@ class AutoAmpOptimWrapper(OptimWrapper):
 
     @contextmanager
     def optim_context(self, model: torch.nn.Module) -> Iterator[None]:
-        fast = has_fast_bfloat16() and not _mmcv_is_compiled()
+        fast = has_fast_bfloat16() and not mmcv_is_compiled()
         with super().optim_context(model), torch.autocast("cpu", torch.bfloat16, enabled=fast):
             yield
-
-
-def _mmcv_is_compiled() -> bool:
-    return hasattr(sys.modules["mmcv._ext"], "__file__")
 
 
 def use_mixed_precision(cfg: Config, dtype: str | None) -> None:
@@ -45,7 +41,7 @@ def use_mixed_precision(cfg: Config, dtype: str | None) -> None:
         raise UserError("This config trains no network. Leave out --amp.")
     if dtype == "float16" and not on_cuda:
         raise UserError("float16 needs CUDA. Use --amp-dtype bfloat16.")
-    if not on_cuda and _mmcv_is_compiled():
+    if not on_cuda and mmcv_is_compiled():
         raise UserError(
             "Compiled mmcv has no bfloat16 on a CPU. Leave out --amp, or use mmcv-lite."
         )

@@ -42,7 +42,7 @@ def _ops(device: str = "cpu") -> str:
 
     ops.nms(torch.ones(1, 4, device=device), torch.ones(1, device=device), 0.5)
     ops.roi_align(torch.ones(1, 1, 4, 4, device=device), torch.zeros(1, 5, device=device), 2)
-    return "compiled" if sys.modules["mmcv._ext"].__spec__.origin else "from torchvision"  # type: ignore[union-attr]
+    return "compiled" if toolbox.mmcv_is_compiled() else "from torchvision"
 
 
 def _models(package: str) -> Callable[[], str]:
