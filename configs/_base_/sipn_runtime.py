@@ -7,7 +7,6 @@ default_hooks = dict(
     stock_weights=dict(type="StockWeightsHook"),
     whitening=dict(type="WhiteningHook"),
     logger=dict(type="LoggerHook", interval=50),
-    # The oldest checkpoint is deleted before a save, so keep two to survive a kill during one.
     checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2),
     visualization=dict(type="DetVisualizationHook", score_thr=0.5),
 )
