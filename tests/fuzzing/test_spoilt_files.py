@@ -10,7 +10,7 @@ from tests.fuzzing import harness
 from tests.fuzzing.harness import REFUSED, USED, numbers, outcome
 from tests.fuzzing.targets import SHARES, Target, make_targets
 
-ONCE_FAILED = {"mot": [356], "sipn": [500482], "checkpoint": [388, 500113, 900101]}
+ONCE_FAILED = {"mot": [356, 2000535], "sipn": [500482], "checkpoint": [388, 500113, 900101]}
 
 
 @pytest.fixture(scope="module")

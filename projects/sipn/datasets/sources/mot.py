@@ -119,6 +119,8 @@ def _sequence_info(path: Path) -> dict[str, Any]:
     try:
         parser.read_string(read_text(path) if path.exists() else "")
         info = {key: value for name in parser.sections() for key, value in parser[name].items()}
+        if len(info.get("imdir", "").encode()) > 255 or "\0" in info.get("imdir", ""):
+            raise ValueError("imDir is no folder's name")
         sized = "imwidth" in info and "imheight" in info
         return {
             "folder": info.get("imdir", "img1"),
