@@ -25,10 +25,10 @@ def main(argv: list[str]) -> None:
     args = parser.parse_args(argv)
 
     cfg = config_from(args)
-    if args.resume:
+    if args.resume not in (None, "auto"):
+        cfg.resume_from = args.resume
+    if args.resume or cfg.get("resume_from"):  # which alone resumes, as it did in mmdet 2
         cfg.resume = True
-        if args.resume != "auto":
-            cfg.resume_from = args.resume
     if args.amp or args.amp_dtype:
         from mmps.toolbox.precision import use_mixed_precision
 

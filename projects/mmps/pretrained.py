@@ -32,6 +32,8 @@ def load_pretrained(
 
 
 def _local_file(source: str) -> Path:
+    if isinstance(source, bool):
+        raise UserError(f"pretrained is {source}. Give a repository, a file, or None.")
     path = Path(source).expanduser()
     if path.is_dir():
         return path / _FILE

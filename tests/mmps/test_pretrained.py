@@ -45,6 +45,11 @@ def test_offline_a_partial_download_is_not_taken_for_weights(cache):
         loaded("own/net")
 
 
+def test_a_flag_names_no_weights():
+    with pytest.raises(UserError, match="a file, or None"):
+        load_pretrained(torch.nn.Linear(1, 1), False)
+
+
 def test_a_damaged_copy_is_fetched_again(cache, monkeypatch):
     (path := cache / "snapshots" / NEW / "model.safetensors").write_bytes(weights(1)[:-1])
 

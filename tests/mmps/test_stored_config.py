@@ -29,7 +29,7 @@ KEPT = ROOT / "tests/fixtures/format_1"
 SCENES, QUERY = KEPT / "scenes", KEPT / "scenes/query.jpg"
 STOCK = """atss/atss_r50_fpn_1x_coco centernet/centernet_r18_8xb16-crop512-140e_coco
     dino/dino-4scale_r50_8xb2-12e_coco gfl/gfl_r50_fpn_1x_coco yolox/yolox_s_8xb8-300e_coco
-    sparse_rcnn/sparse-rcnn_r50_fpn_1x_coco ssd/ssd300_coco
+    sparse_rcnn/sparse-rcnn_r50_fpn_1x_coco ssd/ssd300_coco fpg/retinanet_r50_fpg_crop640_50e_coco
     swin/mask-rcnn_swin-t-p4-w7_fpn_1x_coco"""
 OPENERS = {
     "python": PersonSearchInferencer,
@@ -106,12 +106,17 @@ def test_a_part_is_refused_for_not_being_listed(monkeypatch):
     for name in (
         "Added",
         "Own",
-        "LoadImageFromFile",
+        "LoadImageFromNDArray",
         "mmpretrain.VQAGenerationHead",
         "mmpretrain.torchvision/Resize",
     ):
         with pytest.raises(UserError, match="safe to build"):
             checked_config({"type": name}, "file")
+
+
+def test_the_stock_image_loader_is_refused_with_the_name_of_ours():
+    with pytest.raises(UserError, match="with LoadScene"):
+        checked_config({"type": "LoadImageFromFile"}, "file")
 
 
 def test_no_listed_module_opens_imports_or_evaluates_anything():

@@ -69,7 +69,8 @@ class SafeRunner(ScalableRunner):
         # mmengine follows an absolute path in a text file, which a kill or a move breaks, and
         # would resume a fine-tuning run from its `load_from` instead of its own checkpoint.
         if self._resume and not self._has_loaded:
-            if checkpoint := self.cfg.get("resume_from") or self._own_checkpoint():
+            # Popped, so that the run's copy of its config resumes from the latest, not from this.
+            if checkpoint := self.cfg.pop("resume_from", None) or self._own_checkpoint():
                 self._load_from = str(checkpoint)
             else:
                 self.logger.info(
@@ -122,6 +123,7 @@ class SafeRunner(ScalableRunner):
     def save_checkpoint(self, out_dir: str, filename: str, *args: Any, **kwargs: Any) -> None:
         with _uninterrupted(), atomic_path(Path(out_dir, filename)) as partial:
             super().save_checkpoint(str(partial.parent), partial.name, *args, **kwargs)
+            _check_opens(partial)
             self.make_way()
             self._unsaved.unlink(missing_ok=True)
         self._outdated.remove_all_but(filename)
@@ -243,6 +245,17 @@ class SafeRunner(ScalableRunner):
 @on_first_rank
 def _stored_schedule(filename: str) -> str | None:
     return read_outline(filename)["meta"].get("schedule")
+
+
+def _check_opens(checkpoint: Path) -> None:
+    """Find out at the first save, and not when the last is to be exported."""
+    try:
+        read_outline(checkpoint)
+    except UserError as error:
+        raise UserError(
+            "This run's checkpoints could not be opened again. A hook, a scheduler or a dataset's "
+            "metainfo of your own has to store only tensors, numbers, text, lists and dicts."
+        ) from error
 
 
 @contextmanager

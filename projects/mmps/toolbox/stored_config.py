@@ -33,7 +33,8 @@ _SCOPES = ("mmengine", "mmdet", "mmpretrain")
 # Types that parts read for themselves: of an NMS, a RoI layer, and in Cascade RPN and FPG.
 _UNREGISTERED = {
     *("nms", "soft_nms", "RoIAlign", "RoIPool", "SimpleRoIAlign", "DeformRoIPoolPack"),
-    *("ModulatedDeformRoIPoolPack", "offset", "dilation", "interpolation_conv", "last_conv"),
+    *("ModulatedDeformRoIPoolPack", "offset", "dilation"),
+    *("conv", "interpolation_conv", "last_conv"),
 }
 # A run's copy of its config is Python. mmengine escapes no key in it, and expands {{ in a text.
 _PLAIN_KEY = re.compile(r"[\w.-]*")
@@ -71,6 +72,8 @@ def checked_config(stored: Any, path: PathLike) -> ConfigDict:
         is_odd = isinstance(value, str) and (value in allowed or "{{" in value)
         if is_odd or not _PLAIN_KEY.fullmatch(key):
             raise damaged(path, f"its config holds {key!r:.40}: {value!r:.40}")
+        if key == "type" and str(value).endswith("LoadImageFromFile"):
+            raise UserError(f"{path} names {value!r:.80}. Start the test pipeline with LoadScene.")
         if key in allowed and not (isinstance(value, str) and value in allowed[key]):
             raise UserError(
                 f"{path} names {value!r:.80}, which is not a registered part that is safe to "

@@ -21,9 +21,8 @@ def keep_plain_data(checkpoint: dict[str, Any]) -> None:
     hub = checkpoint["message_hub"]
     hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
     hub["log_scalars"] = {}
-    for state in checkpoint.get("param_schedulers", []):
-        if isinstance(state.get("milestones"), Counter):  # which torch 2.1 refuses
-            state["milestones"] = dict(state["milestones"])
+    if "param_schedulers" in checkpoint:
+        checkpoint["param_schedulers"] = list(map(_plain_schedule, checkpoint["param_schedulers"]))
     for part in checkpoint.keys() - {"state_dict"}:
         checkpoint[part] = apply_to(
             checkpoint[part],
@@ -40,7 +39,7 @@ def check_training_state(
     meta.pop("config", None)  # Runner.resume would run it as Python
     meta["dataset_meta"] = getattr(runner.train_dataloader.dataset, "metainfo", None)
     epoch, step, seed = meta.get("epoch"), meta.get("iter"), meta.get("seed", 0)
-    schedulers = [scheduler.state_dict() for scheduler in runner.param_schedulers or []]
+    schedulers = [_plain_schedule(each.state_dict()) for each in runner.param_schedulers or []]
     for part, is_sound in {
         "count of steps": _is_count(step, MAX_TRAINING_STEPS) and _is_count(epoch, step),
         "seed": _is_count(seed, 2**32 - 1),
@@ -59,6 +58,15 @@ def check_training_state(
         "log_scalars": {},
         "runtime_info": notes,
         "resumed_keys": dict.fromkeys(notes, True),
+    }
+
+
+def _plain_schedule(state: dict[str, Any]) -> dict[str, Any]:
+    """Leave out OneCycleLR's method, which it makes anew, and Counters, which torch 2.1 refuses."""
+    return {
+        key: dict(value) if isinstance(value, Counter) else value
+        for key, value in state.items()
+        if not callable(value)
     }
 
 
@@ -92,15 +100,18 @@ def _optimizer_fits(stored: Any, wrapper: Any, same_schedule: bool) -> bool:
     pairs = list(zip(groups, own["param_groups"], strict=True))
     if "base_param_settings" in own:
         pairs.append((stored.get("base_param_settings"), own["base_param_settings"]))
-    # A one-cycle schedule rises to 25 times its start. A changed schedule sets the rate anew.
-    fastest = 100 * max(group.get("initial_lr", group["lr"]) for _, group in pairs)
+    # A cyclic schedule rises above its start. A changed schedule sets the rate anew.
+    rates = ("lr", "initial_lr", "max_lr")
+    fastest = 100 * max(group.get(rate, 0) for _, group in pairs for rate in rates)
     for group, configured in pairs:
         if not (isinstance(group, dict) and _is_number(group.get("lr"))):
             return False
         if same_schedule and not 0 <= group["lr"] <= fastest:
             return False
         # Only these change as a run goes. Another torch may have more settings, or fewer.
-        moving = group.keys() & configured.keys() & {"lr", "initial_lr", "momentum", "betas"}
+        scheduled = {key for key in configured if f"initial_{key}" in configured}
+        moving = {"lr", "initial_lr", "momentum", "betas", *scheduled}
+        moving &= group.keys() & configured.keys()
         if not all(_alike(group[key], configured[key]) for key in moving):
             return False
         decays = [np.ravel(group[key]) for key in moving & {"momentum", "betas"}]
@@ -123,23 +134,21 @@ def _optimizer_fits(stored: Any, wrapper: Any, same_schedule: bool) -> bool:
 
 
 def _state_fits(state: Any, weight: torch.Tensor) -> bool:
+    # Other optimizers keep other shapes: Adafactor has a row and a column.
+    shapes: dict[str, tuple[int, ...]] = {"step": ()}
+    shapes |= dict.fromkeys(("exp_avg", "exp_avg_sq", "momentum_buffer"), weight.shape)
     return isinstance(state, dict) and all(
         (name == "momentum_buffer" and value is None)
         or (name == "step" and _is_count(value, MAX_TRAINING_STEPS))
         or (
             is_plain_tensor(value)
             and value.is_floating_point()
-            and value.shape in ([()] if name == "step" else _shapes_of(name, weight))
+            and value.shape == shapes.get(name, value.shape)
             and bool(value.isfinite().all())
             and not (name in ("step", "exp_avg_sq") and (value < 0).any())
         )
         for name, value in state.items()
     )
-
-
-def _shapes_of(name: Any, weight: torch.Tensor) -> list[tuple[int, ...]]:
-    is_usual = name in ("exp_avg", "exp_avg_sq", "momentum_buffer")
-    return [weight.shape] if is_usual else [weight.shape, ()]
 
 
 def _average_fits(checkpoint: dict[str, Any]) -> bool:

@@ -33,6 +33,7 @@ class ExportingRunner(SafeRunner, ABC):
 
     method: str
     _last_saved: Path | None = None
+    _has_unsaved_steps = False
     _has_work_dir = False
     _load_from: str
 
@@ -68,7 +69,7 @@ class ExportingRunner(SafeRunner, ABC):
         self.needs_every_weight = False
         with self._alone():
             model = super().train()
-            if not (self._last_saved or self._resume):
+            if self._has_unsaved_steps:  # CheckpointHook may be off, or not save the last
                 self.save_checkpoint(
                     self.work_dir, f"epoch_{self.epoch}.pth", meta={"epoch": self.epoch}
                 )
@@ -89,7 +90,11 @@ class ExportingRunner(SafeRunner, ABC):
         self._check_finite()
         kwargs["meta"] = {**(kwargs.get("meta") or {}), METADATA_KEY: self._encoded_description}
         super().save_checkpoint(out_dir, filename, *args, **kwargs)
-        self._last_saved = Path(out_dir, filename)
+        self._last_saved, self._has_unsaved_steps = Path(out_dir, filename), False
+
+    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
+        self._has_unsaved_steps |= fn_name == "before_train_iter"
+        super().call_hook(fn_name, **kwargs)
 
     def make_way(self) -> None:
         if self._last_saved:
@@ -114,9 +119,8 @@ class ExportingRunner(SafeRunner, ABC):
 
     @on_first_rank
     def _check_finite(self) -> None:
-        finite = all(parameter.isfinite().all() for parameter in self.model.parameters())
         # An overflow in float16 spares the weights, but not BatchNorm's statistics.
-        if not finite or any(buffer.isnan().any() for buffer in self.model.buffers()):
+        if not all(tensor.isfinite().all() for tensor in self.model.state_dict().values()):
             start = f", or check {self._load_from}" * self._has_loaded
             raise UserError(
                 f"Training diverged: the weights are NaN. Lower the learning rate{start}."

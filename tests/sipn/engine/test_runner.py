@@ -14,6 +14,7 @@ from mmps.errors import UserError
 from mmps.model_file import add_to_description, read_checkpoint, read_description, read_model
 from mmps.toolbox.config import apply_options, read_config
 from mmps.work_dir import only_run
+from mmps_tools import train
 from sipn.datasets.splits import held_out
 from sipn.engine.person_table import memory_state
 from tests.conftest import DEMO
@@ -152,6 +153,40 @@ def test_ctrl_c_waits_for_a_checkpoint_that_is_being_saved(tiny, tmp_path, monke
     assert [path.name for path in tmp_path.glob("*.pth")] == ["epoch_1.pth"]
 
 
+def test_the_last_step_is_exported_though_no_hook_saved_it(tiny, work):
+    runner, _ = run(tiny, work, "resume=True", "default_hooks.checkpoint=None", epochs=2)
+    exported = read_model(work / "model.safetensors").tensors
+    first = read_checkpoint(work / "epoch_1.pth")["state_dict"]
+    assert runner.epoch == 2
+    assert not all(torch.equal(first[name], exported[name]) for name in exported)
+
+
+def test_resume_from_resumes_once_and_the_runs_copy_then_follows_the_latest(tiny, work):
+    options = ["train_cfg.max_epochs=2", f"resume_from={work}/epoch_1.pth", f"work_dir={work}"]
+    train.main([str(DEMO), "--data-root", str(tiny), "--cfg-options", *options])
+    assert not list(work.glob("before_*/*.pth"))  # as a new run would leave
+    assert "resume_from" not in read_config(work / DEMO.name)
+
+
+def test_unusual_schedules_and_optimizers_resume_where_they_were(tiny, tmp_path):
+    def groups_at_the_end(work, resume):
+        given = [f"data_root={tiny}", f"work_dir={work}", "train_cfg.max_epochs=2"]
+        cfg = apply_options(read_config(DEMO), [*given, f"resume={resume}"])
+        if hasattr(torch.optim, "Adafactor"):  # whose state is not of its weights' shapes
+            cfg.optim_wrapper.optimizer = {"type": "TorchAdafactor", "weight_decay": 0.1}
+        cfg.param_scheduler = [
+            {"type": "OneCycleLR", "eta_max": 1e-3, "div_factor": 1e4, "by_epoch": False},
+            {"type": "ExponentialParamScheduler", "param_name": "weight_decay", "gamma": 0.5},
+        ]
+        runner = RUNNERS.build(cfg)
+        runner.train()
+        return [(group["lr"], group["weight_decay"]) for group in runner.optim_wrapper.param_groups]
+
+    straight = groups_at_the_end(tmp_path, False)
+    (tmp_path / "epoch_2.pth").unlink()
+    assert groups_at_the_end(tmp_path, True) == straight
+
+
 def test_a_folder_has_one_run_at_a_time(tiny, work):
     with only_run(work), pytest.raises(UserError, match="Another run is using"):
         run(tiny, work)
@@ -282,6 +317,30 @@ def test_a_bad_test_set_stops_the_run_before_training(tiny_copy, tmp_path, name,
     (tiny_copy / name).write_bytes(b"")
     with pytest.raises(UserError, match=message):
         run(tiny_copy, tmp_path)
+    assert not list(tmp_path.glob("*.pth"))
+
+
+def test_statistics_that_overflowed_are_not_saved_as_a_checkpoint_that_cannot_open(tiny, tmp_path):
+    def overflow(hook, runner, **batch):
+        runner.model.detector.backbone.features.norm0.running_var.fill_(torch.inf)
+
+    with (
+        mock.patch.object(StateAtStart, "before_train_iter", overflow),
+        pytest.raises(UserError, match="diverged"),
+    ):
+        run(tiny, tmp_path)
+    assert not list(tmp_path.glob("*.pth"))
+
+
+def test_a_hook_that_stores_an_object_stops_the_run_at_its_first_save(tiny, tmp_path):
+    def store(hook, runner, checkpoint):
+        checkpoint["own"] = Stop()
+
+    with (
+        mock.patch.object(StateAtStart, "before_save_checkpoint", store),
+        pytest.raises(UserError, match="store only tensors"),
+    ):
+        run(tiny, tmp_path, epochs=2)
     assert not list(tmp_path.glob("*.pth"))
 
 
