@@ -5,8 +5,11 @@ import atexit
 import gc
 import importlib
 import logging
+import signal
 import sys
+import threading
 from collections.abc import Callable
+from typing import Any
 
 from mmps import __version__
 from mmps.errors import UserError
@@ -33,6 +36,7 @@ def run(verb: Callable[[list[str]], None], argv: list[str]) -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     logging.raiseExceptions = False  # a log on a full disk would print a traceback for each line
+    sys.unraisablehook = _keep_interrupts
     try:
         verb(argv)
     except (UserError, OSError) as error:
@@ -47,6 +51,14 @@ def run(verb: Callable[[list[str]], None], argv: list[str]) -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+
+
+def _keep_interrupts(unraisable: Any) -> None:
+    """Repeat a Ctrl-C that landed in a destructor, where Python would drop it and run on."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def add_adapt(parser: argparse.ArgumentParser) -> None:
