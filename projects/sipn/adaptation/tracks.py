@@ -73,7 +73,7 @@ def stretches(frames: np.ndarray, cameras: np.ndarray, most: int) -> np.ndarray:
     order = camera.argsort(kind="stable")
     place = np.empty_like(order)  # of each row among its camera's
     place[order] = np.arange(len(order)) - np.searchsorted(camera[order], camera[order])
-    runs = renumbered((camera << 32) + place[np.searchsorted(frames, frames)] // length)
+    runs = numbered_pairs(camera, place[np.searchsorted(frames, frames)] // length)
     owners = camera[np.unique(runs, return_index=True)[1]]
     shuffled = np.lexsort((rng.random(len(owners)), owners))
     turn = np.arange(len(owners)) - np.searchsorted(owners, owners)
@@ -151,6 +151,11 @@ def track_means(embeddings: np.ndarray, tracks: np.ndarray) -> np.ndarray:
 def renumbered(numbers: np.ndarray) -> np.ndarray:
     """Number the distinct values from 0, in their order."""
     return np.unique(numbers, return_inverse=True)[1]
+
+
+def numbered_pairs(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Number the distinct pairs of two 32-bit integers from 0, in their order."""
+    return renumbered((first.astype(np.int64) << 32) + second.astype(np.int64))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

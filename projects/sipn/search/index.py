@@ -15,7 +15,7 @@ from mmps.search.gallery import Limits, absolute
 from mmps.search.hits import Hit, printable
 from mmps.search.query import ImageLike
 from mmps.search.times import clock
-from sipn.adaptation.tracks import Footage
+from sipn.adaptation.tracks import Footage, numbered_pairs
 from sipn.adaptation.whitening import MOST_PEOPLE, Adaptation
 from sipn.search.adapting import in_order
 from sipn.search.index_file import PERSON, IndexFile, boxes_of, damaged, reading
@@ -77,8 +77,8 @@ class Index:
         is_video = np.array([source.is_video for source in self._stored], bool)
         if filled < count or ((self._people["time"] >= 0) != is_video[self._source]).any():
             raise damaged(file.name)
-        self._sighting = _numbered(self._source, self._people["sighting"])
-        looks = _numbered(self._sighting, self._people["time"].clip(0, 2**31 - 1))
+        self._sighting = numbered_pairs(self._source, self._people["sighting"])
+        looks = numbered_pairs(self._sighting, self._people["time"].clip(0, 2**31 - 1))
         self._is_look = np.zeros(count, bool)
         self._is_look[np.unique(looks, return_index=True)[1]] = True
         self.sources = self._stored
@@ -203,9 +203,3 @@ def _products(vectors: np.ndarray, query: np.ndarray) -> np.ndarray:
     blocks = np.array_split(vectors, len(vectors) // _ROWS_IN_A_BLOCK + 1)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return np.concatenate(list(pool.map(lambda rows: (rows[:, None] @ query)[:, 0], blocks)))
-
-
-def _numbered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Number the distinct pairs of two 32-bit integers from 0."""
-    pairs = (first.astype(np.int64) << 32) + second.astype(np.int64)
-    return np.unique(pairs, return_inverse=True)[1]

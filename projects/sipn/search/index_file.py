@@ -258,8 +258,8 @@ class IndexFile:
             if tries == _QUIET_WAITS:
                 logger.warning(f"Waiting for {self.name}, which another program is using.")
 
-    def _one(self, query: str, *values: object) -> int:
-        return self._connection.execute(query, values).fetchone()[0]
+    def _one(self, query: str) -> int:
+        return self._connection.execute(query).fetchone()[0]
 
 
 def boxes_of(people: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from mmps.errors import UserError
 from mmps.files import PathLike
 from mmps.search.hits import printable
 from mmps.video import is_video
-from sipn.adaptation.tracks import Footage, follow, join, renumbered
+from sipn.adaptation.tracks import Footage, follow, join, numbered_pairs, renumbered
 from sipn.datasets.sources.annotations import Annotations
 from sipn.search.adapting import read_footage
 from sipn.search.index_file import boxes_of, damaged, reading
@@ -62,7 +62,7 @@ def _identities(people: np.ndarray, footage: Footage) -> np.ndarray:
     """Number the people, with -1 for the unlabelled."""
     if not len(people):
         return np.zeros(0, int)
-    tracks = renumbered((people["source"].astype(np.int64) << 32) + people["sighting"])
+    tracks = numbered_pairs(people["source"], people["sighting"])
     stills = np.flatnonzero(people["frame"] < 0)  # which an index does not link
     tracks[stills] = tracks.max() + 1 + follow(footage[stills])
     # Someone who is seen once may be anyone, and comparing all such would take long.
