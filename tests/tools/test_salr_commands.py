@@ -79,6 +79,12 @@ def test_training_writes_figures_with_their_spread_and_the_plots(work):
     assert all(Image.open(work / name).width > 500 for name in ("cmc.png", "sdf.png"))
 
 
+def test_a_model_that_would_not_open_is_not_trained(viper, tmp_path):
+    options = ["--work-dir", tmp_path, "--cfg-options", *SHORT, "model.features.1.bins=(32,16,16)"]
+    with pytest.raises(UserError, match="4,096 cells"):
+        call(mmps_tools.train, CONFIGS / "salr_viper.py", "--data-root", viper, *options)
+
+
 def test_the_model_file_tests_to_the_same_figures(work, viper, options, tmp_path):
     arguments = [CONFIGS / "salr_viper.py", work / "model.safetensors", "--data-root", viper]
     call(mmps_tools.test, *arguments, "--work-dir", tmp_path, "--out", tmp_path / "s.npz", *options)

@@ -11,6 +11,7 @@ from mmpretrain.registry import DATASETS, EVALUATORS, MODELS, RUNNERS
 from mmps.errors import UserError
 from mmps.files import atomic_path, writable_folder
 from mmps.images import read_image
+from mmps.stored_settings import check_numbers
 from mmps.toolbox.config import config_copy, dump_config
 from mmps.work_dir import MODEL_FILE, only_run, set_results_aside, write_metrics
 from salr import storage
@@ -50,6 +51,7 @@ class SALRRunner:
         return cls(cfg)
 
     def train(self) -> dict[str, float]:
+        check_numbers(self.cfg.model, "The config")  # or its model file would not open
         cache: dict = {}
         with DefaultScope.overwrite_default_scope("mmpretrain"):
             estimator = MODELS.build(self.cfg.model)
