@@ -103,9 +103,10 @@ class CropStripesHead(BaseModule):
         self.colour_bins, self.colour_stripes = colour_bins, colour_stripes
         self.out_channels = embed_dim
         shape = (math.prod(colour_bins) * colour_stripes + channels * stripes, embed_dim)
+        self.register_buffer("projection", torch.empty(shape))  # first, so that limits see it
         # NumPy promises that this generator's numbers never change, and torch does not.
         signs = np.random.RandomState(0).randint(2, size=shape, dtype=np.int32) * 2 - 1
-        self.register_buffer("projection", torch.from_numpy(signs).float())
+        self.projection.copy_(torch.from_numpy(signs))
 
     def forward(self, image: np.ndarray, boxes: np.ndarray) -> Tensor:
         """Return a unit embedding for each of the boxes in a BGR image."""
