@@ -1,7 +1,9 @@
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy
 from scipy.io import loadmat, savemat
 
 from mmps.errors import UserError
@@ -41,6 +43,17 @@ def test_any_nesting_is_read_as_scipy_reads_it(tmp_path, compressed):
     for _ in range(60):
         savemat(path, {"other": [1j], "x": random_value(rng)}, do_compression=compressed)
         assert same(read_mat(path, "absent", "x"), loadmat(path)["x"])
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["3dmatrix", "cellnest", "emptycell", "stringarray", "structarr", "structnest", "unicode"],
+)
+def test_files_that_matlab_itself_wrote_are_read_as_scipy_reads_them(kind):
+    paths = list(Path(scipy.__file__).parent.glob(f"io/matlab/tests/data/test{kind}_[67]*X86.mat"))
+    if not paths:
+        pytest.skip("this scipy came without its test files")
+    assert all(same(read_mat(path, f"test{kind}"), loadmat(path)[f"test{kind}"]) for path in paths)
 
 
 def test_a_type_of_number_that_would_crash_scipy_is_refused(tmp_path):
