@@ -24,6 +24,7 @@ _MOST = {
     r".*(range|thr|seed|random_state).*": math.inf,  # FCOS's last range is endless
 }
 _GRIDS = re.compile(r"output_size|roi_feat_size|colour_stripes|.*bins|grid|padding|dilation")
+_NO_MEMORY = re.compile(r"DefaultCPUAllocator|Insufficient memory")  # torch's and OpenCV's words
 _MAKES_A_SHAPE = (torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn)
 
 
@@ -59,6 +60,10 @@ def blamed_on(path: PathLike) -> Iterator[None]:
             raise
         raise UserError(f"Cannot use the model {path}. {error}") from error
     except Exception as error:  # as OpenCV's does, a library's error may have no other base
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            raise UserError(
+                f"Memory ran out while using the model {path}. Free some, and run it again."
+            ) from error
         # With the place, so that a fault of ours can still be found.
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise UserError(

@@ -18,6 +18,7 @@ from mmps import limits
 from mmps.errors import UserError
 from mmps.images import read_image
 from mmps.model_file import read_checkpoint, read_model, write_model
+from mmps.stored_settings import blamed_on
 from mmps.toolbox.config import nested_dicts
 from salr import storage
 from sipn.datasets.conversion import read_sources
@@ -157,3 +158,9 @@ def test_a_model_that_asks_for_a_huge_network_or_input(tmp_path, method, key, va
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as torchs:
         refused(message, read, tmp_path / "m.safetensors")
     assert max(event.cpu_memory_usage for event in torchs.events()) < limits.ALWAYS_BUILT
+
+
+@pytest.mark.parametrize("library", [np, torch])
+def test_a_lack_of_memory_is_not_blamed_on_the_model(library):
+    with pytest.raises(UserError, match="Memory ran out"), blamed_on("m.safetensors"):
+        library.empty(2**58)
