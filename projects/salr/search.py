@@ -10,9 +10,10 @@ import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.search.gallery import Gallery, Limits, nothing_to_search, readable
+from mmps.search.gallery import Gallery, readable
 from mmps.search.hits import Findings, Hit
 from mmps.search.inferencer import Inferencer
+from mmps.search.narrowing import Limits, nothing_to_search
 from mmps.search.query import ImageLike, Picture, cut_out
 from salr.storage import load
 

@@ -9,7 +9,8 @@ from mmengine.runner import Runner
 import mmps_tools.train
 from mmps.errors import UserError
 from mmps.shipped_configs import shipped_configs
-from mmps.toolbox.config import apply_options, dump_config, read_any_config, read_config
+from mmps.toolbox.config import apply_options, read_any_config, read_config
+from mmps.toolbox.kept_config import dump_config
 from tests.conftest import DEMO
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.search.gallery import Gallery, Limits, find_gallery
+from mmps.search.gallery import Gallery, find_gallery
 from mmps.search.hits import Findings, Hit
+from mmps.search.narrowing import Limits
 from mmps.search.outputs import start_results
 from mmps.search.query import ImageLike, Picture, Query, as_queries, checked_box
 from mmps.search.report import write_results

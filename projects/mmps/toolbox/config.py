@@ -13,7 +13,7 @@ from mmengine.utils import import_modules_from_strings
 
 from mmps import toolbox
 from mmps.errors import UserError
-from mmps.files import PathLike, atomic_path
+from mmps.files import PathLike
 from mmps.shipped_configs import find_config, shipped_folder
 from mmps.toolbox.options import SHARED_KEYS, check_option, parse_value
 
@@ -128,20 +128,6 @@ def config_errors() -> Iterator[None]:
             raise
         place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}"
         raise UserError(f"Check the config and --cfg-options: {error} ({place})") from error
-
-
-def config_copy(cfg: Config, work_dir: PathLike) -> Path | None:
-    """Return where a run keeps its whole config, or None if that is the config itself."""
-    source = Path(cfg.filename or "config.py")
-    target = Path(work_dir, source.name)
-    return None if target.resolve() == source.resolve() else target
-
-
-def dump_config(cfg: Config, work_dir: PathLike) -> None:
-    """Keep the whole config beside its results. mmengine's dump can replace the config itself."""
-    if target := config_copy(cfg, work_dir):
-        with atomic_path(target) as partial:
-            cfg.dump(partial)
 
 
 def set_everywhere(cfg: Config, key: str, value: Any) -> None:

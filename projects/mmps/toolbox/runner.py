@@ -20,7 +20,7 @@ from mmengine.runner import EpochBasedTrainLoop
 from mmps.errors import UserError
 from mmps.files import atomic_path, writing_to
 from mmps.model_file import read_checkpoint, read_outline, unmatched_weights
-from mmps.toolbox.config import config_copy, dump_config
+from mmps.toolbox.kept_config import config_copy, dump_config
 from mmps.toolbox.noise import is_worth_logging
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.scalable_runner import ScalableRunner, unwrapped

@@ -12,7 +12,7 @@ from mmps.errors import UserError
 from mmps.files import atomic_path, writable_folder
 from mmps.images import read_image
 from mmps.stored_settings import check_numbers
-from mmps.toolbox.config import config_copy, dump_config
+from mmps.toolbox.kept_config import config_copy, dump_config
 from mmps.work_dir import MODEL_FILE, only_run, set_results_aside, write_metrics
 from salr import storage
 from salr.evaluation.cmc import RANKS, figures

@@ -17,7 +17,7 @@ from mmps.model_file import (
     read_model,
     write_model,
 )
-from mmps.toolbox.config import config_copy, dump_config
+from mmps.toolbox.kept_config import config_copy, dump_config
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.runner import SafeRunner
 from mmps.toolbox.stored_config import network_settings

@@ -11,8 +11,9 @@ import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.search.gallery import Gallery, Limits, absolute, nothing_to_search, readable
+from mmps.search.gallery import Gallery, readable
 from mmps.search.hits import Findings, Hit, SourceName
+from mmps.search.narrowing import Limits, absolute, nothing_to_search
 from mmps.search.query import ImageLike
 from sipn.adaptation.whitening import MOST_PEOPLE, Adaptation
 from sipn.evaluation.predictions import Detections

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mmps.errors import UserError
-from mmps.search.gallery import Limits
+from mmps.search.narrowing import Limits
 from mmps.search.query import check_shape, pixels_of
 from mmps.video import read_frames
 from sipn.search.sources import Source, describe_source

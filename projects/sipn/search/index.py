@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mmps.files import PathLike
-from mmps.search.gallery import Limits, absolute
 from mmps.search.hits import Hit, printable
+from mmps.search.narrowing import Limits, absolute
 from mmps.search.query import ImageLike
 from mmps.search.times import clock
 from sipn.adaptation.tracks import Footage, numbered_pairs

@@ -15,7 +15,8 @@ from tqdm import tqdm
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.search.gallery import Limits, absolute, as_list, find_gallery, is_within
+from mmps.search.gallery import find_gallery
+from mmps.search.narrowing import Limits, absolute, as_list, is_within
 from mmps.video import duration, is_video
 from sipn.evaluation.predictions import Detections
 from sipn.search.adapting import adapt_index

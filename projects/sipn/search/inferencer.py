@@ -7,9 +7,10 @@ import numpy as np
 
 from mmps.errors import UserError
 from mmps.files import PathLike
-from mmps.search.gallery import Gallery, Limits
+from mmps.search.gallery import Gallery
 from mmps.search.hits import Findings
 from mmps.search.inferencer import Inferencer
+from mmps.search.narrowing import Limits
 from mmps.search.outputs import CHOICES_PICTURE
 from mmps.search.pictures import draw_choices
 from mmps.search.query import ImageLike, Picture, checked_box, pixels_of

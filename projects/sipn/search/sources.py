@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mmps.errors import UserError
 from mmps.files import content_digest
-from mmps.search.gallery import absolute
+from mmps.search.narrowing import absolute
 from mmps.video import is_video
 
 #: Any number in a name. One that follows a word for a camera, as in cam-1_0007, is captured.

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mmps.errors import UserError
-from mmps.search.gallery import Limits
+from mmps.search.narrowing import Limits
 from mmps_tools import index as index_tool
 from sipn.adaptation.tracks import unit
 from sipn.evaluation.predictions import Detections
