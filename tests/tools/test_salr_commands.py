@@ -158,6 +158,8 @@ def test_search_ranks_a_folder_of_crops(work, tmp_path):
 )
 def test_each_shipped_config_runs_on_its_layout(config, layout, options, tmp_path):
     data = write_dataset(tmp_path / "data", layout, range(14))
+    if "paper" in config or "study" in config:  # these have no network, so refuse its weights
+        options = ["--cfg-options", *SHORT]
     call(
         mmps_tools.train,
         CONFIGS / f"{config}.py",
