@@ -17,6 +17,8 @@ from torch.utils.data import DataLoader
 from mmps.errors import UserError
 from mmps.toolbox.processes import launching
 
+_STOCK_HOOKS = {"runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint"}
+
 
 def unwrapped(model: Any) -> nn.Module:
     """Return the model inside DDP, whose weights have the names that files use."""
@@ -49,8 +51,10 @@ class ScalableRunner(Runner):
         return super().wrap_model(settings | (model_wrapper_cfg or {}), model)
 
     def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
+        # None switches a hook off, but mmengine asserts that it is one of its own.
+        hooks = {name: hook for name, hook in (hooks or {}).items() if hook or name in _STOCK_HOOKS}
         if self.rank:  # LoggerHook writes the test's figures to the same file from every rank
-            hooks = {**(hooks or {}), "logger": None}
+            hooks["logger"] = None
         super().register_default_hooks(hooks)
 
     @staticmethod

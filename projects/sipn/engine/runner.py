@@ -96,7 +96,7 @@ class PersonSearchRunner(ExportingRunner):
 
     def test(self) -> dict[str, float]:
         (scenes,) = self._scored_split("test").values()
-        shown = self.cfg.default_hooks.get("visualization", {}).get("test_out_dir")
+        shown = (self.cfg.default_hooks.get("visualization") or {}).get("test_out_dir")
         if shown and Path(shown) in {scene.path.parent.resolve() for scene in scenes}:
             raise UserError(
                 f"Pictures saved in {shown} would replace the test images. Choose another folder."

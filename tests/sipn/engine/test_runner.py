@@ -144,6 +144,12 @@ def test_checkpoints_that_resume_would_not_find_are_refused(tiny, tmp_path, opti
         run(tiny, tmp_path, f"default_hooks.checkpoint.{option}")
 
 
+def test_none_switches_off_a_hook_that_is_not_mmengines_own(tiny, tmp_path):
+    runner, _ = run(tiny, tmp_path, "default_hooks.visualization=None")
+    assert "DetVisualizationHook" not in {type(hook).__name__ for hook in runner.hooks}
+    assert (tmp_path / "metrics.json").exists()
+
+
 def test_ctrl_c_waits_for_a_checkpoint_that_is_being_saved(tiny, tmp_path, monkeypatch):
     save, usual = torch.save, signal.signal(signal.SIGINT, signal.default_int_handler)
     monkeypatch.setattr(torch, "save", lambda *a: signal.raise_signal(signal.SIGINT) or save(*a))
