@@ -1,4 +1,4 @@
-# Your own dataset, on a CPU. Up to 6,000 frames of a street train in half an hour.
+# Your own dataset, on a CPU. Up to 4,000 frames train in about half an hour on two cores.
 _base_ = "sipn_prw_cpu.py"
 
 # Wide frames keep their height: 1920x1080 becomes 640x360.
@@ -21,5 +21,5 @@ val_cfg = dict(type="ValLoop")
 
 # People from 30 to 350 pixels tall.
 model = dict(detector=dict(rpn_head=dict(anchor_generator=dict(scales=[2.7, 4.2, 6.5, 11]))))
-train_cfg = dict(_delete_=True, type="SizedTrainLoop", frames=6000, epoch_range=(1, 12))
+train_cfg = dict(_delete_=True, type="SizedTrainLoop", frames=4000, epoch_range=(1, 12))
 auto_scale_lr = dict(base_batch_size=2)

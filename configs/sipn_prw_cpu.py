@@ -1,4 +1,4 @@
-# PRW on a CPU: several hundred frames in a quarter of an hour on two cores.
+# PRW on a CPU: several hundred frames in under half an hour on two cores.
 _base_ = ["_base_/sipn_densenet121.py", "_base_/prw.py", "_base_/sipn_runtime.py"]
 
 scale = (600, 480)
@@ -24,7 +24,7 @@ train_dataloader = dict(
 )
 test_dataloader = dict(num_workers=0, dataset=dict(pipeline=test_pipeline))
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=12)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=6)
 optim_wrapper = dict(
     type="AutoAmpOptimWrapper",
     optimizer=dict(type="AdamW", lr=5e-4, weight_decay=0.05),
