@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from mmps.errors import UserError
 from mmps_tools.config_arguments import need_person_search
 
 
@@ -27,4 +28,13 @@ def apply_protocol_arguments(cfg: Any, args: argparse.Namespace) -> None:
         need_person_search(cfg, "Protocols are for person search. Give a SIPN config, or none.")
         from sipn.evaluation.protocols import protocol_of
 
-        cfg.test_evaluator.protocol = vars(protocol_of(cfg.test_evaluator)) | changes
+        metric_settings(cfg).protocol = vars(protocol_of(cfg.test_evaluator)) | changes
+
+
+def metric_settings(cfg: Any) -> Any:
+    """Return the part of the test's evaluator that a command's flags change."""
+    from sipn.evaluation.protocols import search_metric_of
+
+    if (metric := search_metric_of(cfg.test_evaluator)) is None:
+        raise UserError("This needs a PersonSearchMetric in the config's test_evaluator. Add one.")
+    return metric

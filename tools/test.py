@@ -17,7 +17,11 @@ from mmps_tools.config_arguments import (
     need_person_search,
     runner_of,
 )
-from mmps_tools.protocol_arguments import add_protocol_arguments, apply_protocol_arguments
+from mmps_tools.protocol_arguments import (
+    add_protocol_arguments,
+    apply_protocol_arguments,
+    metric_settings,
+)
 from sipn.starter.names import is_starter
 
 
@@ -66,13 +70,13 @@ def main(argv: list[str]) -> None:
     from mmps.model_file import read_description
 
     if args.adapt is not None:
-        cfg.test_evaluator.adapt = args.adapt
+        metric_settings(cfg).adapt = args.adapt
     elif read_description(model).get("adapts"):
-        cfg.test_evaluator.setdefault("adapt", True)
+        metric_settings(cfg).setdefault("adapt", True)
     cfg.load_from, cfg.resume = str(model), False
     if args.out:
         writable_folder(args.out.parent)
-        cfg.test_evaluator.out_file = str(args.out)
+        metric_settings(cfg).out_file = str(args.out)
     if args.show or args.show_dir:
         if not cfg.get("default_hooks", {}).get("visualization"):
             raise UserError("This config draws no test images. Leave out --show and --show-dir.")

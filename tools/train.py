@@ -4,6 +4,7 @@
 import sys
 
 from mmps.errors import UserError
+from mmps.work_dir import latest_checkpoint
 from mmps_tools.cli import run
 from mmps_tools.config_arguments import add_launcher, config_from, config_parser, runner_of
 
@@ -27,6 +28,8 @@ def main(argv: list[str]) -> None:
     cfg = config_from(args)
     if args.resume not in (None, "auto"):
         cfg.resume_from = args.resume
+    elif args.resume and latest_checkpoint(cfg.work_dir):
+        cfg.pop("resume_from", None)  # which is only where the run began
     if args.resume or cfg.get("resume_from"):  # which alone resumes, as it did in mmdet 2
         cfg.resume = True
     if args.amp or args.amp_dtype:

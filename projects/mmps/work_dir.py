@@ -1,6 +1,7 @@
 """The results that a training run leaves in its folder."""
 
 import logging
+import re
 import tempfile
 import time
 from collections.abc import Callable, Mapping
@@ -22,6 +23,15 @@ _FINAL = (
     MODEL_FILE,
 )
 _CHECKPOINTS = ("best_*.pth", "epoch_*.pth", "iter_*.pth")
+
+
+def latest_checkpoint(work_dir: PathLike) -> Path | None:
+    steps = {
+        int(match[2]): path.resolve()
+        for path in Path(work_dir).iterdir()
+        if (match := re.fullmatch(r"(epoch|iter)_(\d+)\.pth", path.name))
+    }
+    return steps[max(steps)] if steps else None
 
 
 def only_run(work_dir: PathLike) -> AbstractContextManager[Path]:

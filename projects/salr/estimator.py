@@ -118,7 +118,8 @@ class SALR(BaseEstimator):
         people = _numbered(probes, gallery, probe_people, gallery_people)
         crops, cache = [_checked(probes), _checked(gallery)], {} if cache is None else cache
         median = np.median([crop.shape[:2] for crop in crops[PROBE]], axis=0)
-        self.size_ = scaled(tuple(self.size or median), 1)
+        shrink = min(1, int(MAX_CROP_SIDE / max(1, self.scales[-1])) / median.max())
+        self.size_ = scaled(tuple(self.size or shrink * median), 1)
         self.seen_ = fingerprints(crops[PROBE] + crops[GALLERY])
         self.resolve_parts()
         self.check_sizes()  # or its model file would not open

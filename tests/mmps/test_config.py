@@ -64,8 +64,17 @@ def test_timms_weights_are_a_file_or_a_flag(key, value):
 def test_a_shared_key_that_no_part_has_may_only_be_turned_off():
     cfg = read_config("ablations/sipn_resnet50")
     apply_options(cfg, ["frozen_stages=-1", "norm_eval=False"])
-    with pytest.raises(UserError, match="frozen_stages would change nothing"):
-        apply_options(cfg, ["frozen_stages=2"])
+    for stages in (0, 2):
+        with pytest.raises(UserError, match="frozen_stages would change nothing"):
+            apply_options(cfg, [f"frozen_stages={stages}"])
+
+
+@pytest.mark.parametrize("weights", ["None", "mine.safetensors"])
+def test_weights_that_would_reach_only_a_configs_variable_are_refused(weights):
+    cfg = read_config("ablations/sipn_resnet50")
+    del cfg.model.detector.backbone["pretrained"]  # so that it takes timm's
+    with pytest.raises(UserError, match="pretrained would change nothing"):
+        apply_options(cfg, [f"pretrained={weights}"])
 
 
 @pytest.mark.parametrize(
@@ -78,6 +87,7 @@ def test_a_shared_key_that_no_part_has_may_only_be_turned_off():
         ("test_pipeline.1.scale=(9,9)", "Did you mean test_dataloader.dataset.pipeline.1.scale?"),
         ("scale=(9,9)", "test_dataloader.dataset.pipeline.1.scale"),
         ("model.detector.test_cfg.rcnn.score_thresh=0.1", "rcnn.score_thr?"),
+        ("default_hooks.checkpont=None", "Did you mean default_hooks.checkpoint?"),
         ("frozen_norm=no", "takes True or False"),
         ("model.detector.neck=dict(type='FPN')", "cannot take a dict"),
         ("model.reid_head.stripes.0=3", "Give the whole list"),

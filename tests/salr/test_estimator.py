@@ -192,6 +192,12 @@ def test_what_a_model_file_could_not_hold_is_refused_before_fitting():
         small_salr(size=(2000, 48)).fit(*training(people=4))
 
 
+def test_probes_past_the_limit_are_shrunk_to_it_where_no_size_is_set():
+    probes, *rest = training(people=4)
+    tall = [resize(crop, (2048, 64)) for crop in probes]
+    assert small_salr(size=None, scales=[1], forest_weight=0).fit(tall, *rest).size_ == (1024, 32)
+
+
 def test_a_clone_is_unfitted_and_fitting_changes_no_setting(model):
     with pytest.raises(NotFittedError):
         clone(model).scores(*unseen())

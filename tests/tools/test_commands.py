@@ -36,6 +36,17 @@ def test_training_learns_to_find_people_it_has_not_seen(trained):
     assert min(figures(trained).values()) > 80
 
 
+def test_flags_reach_our_metric_in_a_list_of_several(model_file, tiny, tmp_path):
+    metrics = [{"type": "DumpResults", "out_file_path": str(tmp_path / "all.pkl")}]
+    metrics.append({"type": "PersonSearchMetric", "protocol": {"context": True}})
+    (config := tmp_path / "two.py").write_text(f"_base_ = '{DEMO}'\ntest_evaluator = {metrics}")
+    flags = ["--flat-iou", "--no-adapt", "--out", tmp_path / "p.npz"]
+    call(mmps_tools.test, config, model_file, "--data-root", tiny, "--work-dir", tmp_path, *flags)
+    protocol = json.loads((tmp_path / "metrics_about.json").read_text())["protocol"]
+    assert protocol["flat_iou"] and protocol["context"]
+    assert (tmp_path / "p.npz").exists() and (tmp_path / "all.pkl").exists()
+
+
 def test_the_exported_model_scores_the_same_and_its_predictions_do_too(trained, drawn, tmp_path):
     out, shown = tmp_path / "new" / "p.npz", tmp_path / "shown"
     options = ["--data-root", drawn, "--work-dir", tmp_path, "--out", out, "--show-dir", shown]

@@ -17,7 +17,10 @@ from mmps.errors import UserError
 #: nothing. Each is set instead wherever it is used.
 SHARED_KEYS = {"data_root", "pretrained", "num_classes"}
 SHARED_KEYS |= {"frozen_norm", "frozen_stages", "norm_eval", "bfloat16_inference"}
-_OFF = (None, False, -1)  # which a part that lacks one of those is already
+#: What a part that lacks the key is already. One that lacks `pretrained` may have default weights.
+_OFF = {"frozen_norm": False, "frozen_stages": -1, "norm_eval": False, "bfloat16_inference": False}
+#: The default hooks that mmengine adds by itself.
+STOCK_HOOKS = {"runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint"}
 _PATH_KEYS = {"data_root", "pretrained", "work_dir", "load_from", "resume_from", "out_file"}
 _PATH_KEYS |= {"ann_file", "checkpoint"}
 #: What mmengine's Runner and ours read from the top of a config, which need not set them.
@@ -55,7 +58,8 @@ def check_option(config: dict[str, Any], key: str, value: Any) -> None:
         _check_one_root(settings)
     elif key in SHARED_KEYS:
         # A test of SALR has no model to set, and may be given the options that trained it.
-        if config.get("model") and not former and value not in _OFF:
+        is_set = any(name.endswith(f".{key}") for name in _live(settings))
+        if config.get("model") and not is_set and (key, value) not in _OFF.items():
             raise UserError(
                 f"Setting {key} would change nothing, since no part of this config sets it. "
                 "Give the whole key of a part that takes it."
@@ -83,23 +87,34 @@ def _check_one_root(settings: dict[str, Any]) -> None:
         )
 
 
+def _read_keys(settings: dict[str, Any]) -> set[str]:
+    return _RUNNER_KEYS | (settings.keys() & {"dataset"})  # SALR's
+
+
+def _live(settings: dict[str, Any]) -> dict[str, Any]:
+    """Leave out a config's variables, whose values have been copied to where they are read."""
+    read = _read_keys(settings)
+    return {name: old for name, old in settings.items() if name.partition(".")[0] in read}
+
+
 def _meant_instead(key: str, settings: dict[str, Any]) -> list[str] | None:
     """Return the keys that may have been meant, or None if something reads this one."""
-    read = _RUNNER_KEYS | (settings.keys() & {"dataset"})  # SALR's
+    read = _read_keys(settings)
     top, dot, rest = key.partition(".")
     if top not in read:
-        # It is misspelt, or a variable such as train_pipeline, whose value has been copied.
-        value = settings.get(top)
-        live = {name: old for name, old in settings.items() if name.partition(".")[0] in read}
+        # It is misspelt, or a variable such as train_pipeline.
+        value, live = settings.get(top), _live(settings)
         uses = [
             name + dot + rest
             for name, old in live.items()
             if name.endswith(f".{top}") or (isinstance(value, list | dict) and old == value)
         ]
         return uses or difflib.get_close_matches(key, {*live, *read, *SHARED_KEYS}, n=1)
-    # A detector's train_cfg and test_cfg are plain dicts, so no constructor refuses a slip in them.
     parent, _, last = key.rpartition(".")
     siblings = settings.get(parent)
+    if parent == "default_hooks" and last not in (hooks := {*STOCK_HOOKS, *(siblings or ())}):
+        return [f"{parent}.{name}" for name in difflib.get_close_matches(last, hooks, n=1)]
+    # A detector's train_cfg and test_cfg are plain dicts, so no constructor refuses a slip in them.
     is_plain = isinstance(siblings, dict) and "type" not in siblings
     if top == "model" and "_cfg." in key and is_plain and key not in settings:
         close = difflib.get_close_matches(last, siblings or (), n=1, cutoff=0.8)

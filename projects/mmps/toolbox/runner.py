@@ -1,6 +1,5 @@
 """mmengine's Runner, with checkpoints that are atomic, safe to open and able to resume."""
 
-import re
 import signal
 import threading
 import warnings
@@ -25,6 +24,7 @@ from mmps.toolbox.noise import is_worth_logging
 from mmps.toolbox.processes import on_first_rank
 from mmps.toolbox.scalable_runner import ScalableRunner, unwrapped
 from mmps.toolbox.training_state import check_training_state, keep_plain_data
+from mmps.work_dir import latest_checkpoint
 
 
 class _Outdated(LocalBackend):
@@ -81,7 +81,7 @@ class SafeRunner(ScalableRunner):
 
     def is_continuing(self) -> bool:
         """Say whether this run resumes from the latest checkpoint of its own folder."""
-        return self._resume and Path(self._load_from).resolve() == self.latest_checkpoint()
+        return self._resume and Path(self._load_from).resolve() == latest_checkpoint(self.work_dir)
 
     def make_way(self) -> None:
         """Move whatever a new file of results may not replace. Rank 0 alone calls this."""
@@ -172,14 +172,6 @@ class SafeRunner(ScalableRunner):
             device += f", {self.world_size} processes over {torch.distributed.get_backend()}"
         self.logger.info(f"torch {torch.__version__} on {device}, seed {self.seed}")
 
-    def latest_checkpoint(self) -> Path | None:
-        steps = {
-            int(match[2]): path.resolve()
-            for path in Path(self.work_dir).iterdir()
-            if (match := re.fullmatch(r"(epoch|iter)_(\d+)\.pth", path.name))
-        }
-        return steps[max(steps)] if steps else None
-
     @cached_property
     def _outdated(self) -> _Outdated:
         return _Outdated(self.work_dir)
@@ -193,12 +185,12 @@ class SafeRunner(ScalableRunner):
     def _note_start(self) -> None:
         if self.is_continuing():
             self._unsaved.unlink(missing_ok=True)
-        elif self.latest_checkpoint():
+        elif latest_checkpoint(self.work_dir):
             self._unsaved.touch()
 
     @on_first_rank
     def _own_checkpoint(self) -> Path | None:
-        if (latest := self.latest_checkpoint()) and self._unsaved.exists():
+        if (latest := latest_checkpoint(self.work_dir)) and self._unsaved.exists():
             raise UserError(
                 f"The last run in {self.work_dir} stopped before its first checkpoint, so "
                 f"{latest.name} is an earlier run's. Leave out --resume to start again, or "

@@ -15,9 +15,8 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 from mmps.errors import UserError
+from mmps.toolbox.options import STOCK_HOOKS
 from mmps.toolbox.processes import launching
-
-_STOCK_HOOKS = {"runtime_info", "timer", "sampler_seed", "logger", "param_scheduler", "checkpoint"}
 
 
 def unwrapped(model: Any) -> nn.Module:
@@ -52,7 +51,7 @@ class ScalableRunner(Runner):
 
     def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
         # None switches a hook off, but mmengine asserts that it is one of its own.
-        hooks = {name: hook for name, hook in (hooks or {}).items() if hook or name in _STOCK_HOOKS}
+        hooks = {name: hook for name, hook in (hooks or {}).items() if hook or name in STOCK_HOOKS}
         if self.rank:  # LoggerHook writes the test's figures to the same file from every rank
             hooks["logger"] = None
         super().register_default_hooks(hooks)

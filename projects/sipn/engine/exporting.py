@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmengine.runner import EpochBasedTrainLoop
 
 from mmps.description import METADATA_KEY, encode_description
 from mmps.errors import UserError
@@ -70,9 +71,9 @@ class ExportingRunner(SafeRunner, ABC):
         with self._alone():
             model = super().train()
             if self._has_unsaved_steps:  # CheckpointHook may be off, or not save the last
-                self.save_checkpoint(
-                    self.work_dir, f"epoch_{self.epoch}.pth", meta={"epoch": self.epoch}
-                )
+                by_epoch = isinstance(self.train_loop, EpochBasedTrainLoop)
+                name = f"epoch_{self.epoch}.pth" if by_epoch else f"iter_{self.iter}.pth"
+                self.save_checkpoint(self.work_dir, name, meta={"epoch": self.epoch})
             self._load_from, self._resume = str(self._export()), False
             self.score_exported()
         return model

@@ -21,7 +21,7 @@ from sipn.datasets.splits import held_out
 from sipn.engine.exporting import ExportingRunner
 from sipn.evaluation.metric import PersonSearchMetric
 from sipn.evaluation.predictions import Predictions
-from sipn.evaluation.protocols import make_trials, protocol_of
+from sipn.evaluation.protocols import make_trials, protocol_of, search_metric_of
 from sipn.search.calibration import MIN_PEOPLE, calibrate
 
 
@@ -45,7 +45,9 @@ class PersonSearchRunner(ExportingRunner):
         if held := held_out(cfg):
             cfg.test_dataloader.dataset = held
             cfg.val_dataloader = copy.deepcopy(cfg.test_dataloader)
-            cfg.val_evaluator = cfg.get("val_evaluator") or {**cfg.test_evaluator, "out_file": None}
+            if not cfg.get("val_evaluator"):
+                cfg.val_evaluator = copy.deepcopy(cfg.test_evaluator)
+                (search_metric_of(cfg.val_evaluator) or {}).pop("out_file", None)
             cfg.val_cfg = cfg.get("val_cfg") or {}
         for part in ("val", "test"):
             if protocol_of(cfg.get(f"{part}_evaluator")).true_boxes:

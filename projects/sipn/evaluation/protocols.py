@@ -70,9 +70,17 @@ class Protocol:
         return ", ".join([gallery or "standard", *(name for name, on in rules.items() if on)])
 
 
+def search_metric_of(evaluator: Any) -> Any:
+    """Return our metric's part of an evaluator's config, which may list several, or None."""
+    metrics = evaluator.get("metrics", evaluator) if isinstance(evaluator, dict) else evaluator
+    if not isinstance(metrics, list | tuple):
+        return metrics
+    return next((one for one in metrics if "PersonSearch" in str(one.get("type"))), None)
+
+
 def protocol_of(evaluator: Any) -> Protocol:
     """Return the protocol in an evaluator's config."""
-    return Protocol.from_config(evaluator.get("protocol") if isinstance(evaluator, dict) else None)
+    return Protocol.from_config((search_metric_of(evaluator) or {}).get("protocol"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -85,7 +85,7 @@ class OIMMemory(nn.Module):
     def _rows(self, keys: Tensor) -> Tensor:
         unknown = keys[~torch.isin(keys, self.keys)]
         if len(unknown):
-            raise ValueError(
+            raise UserError(
                 f"Person {int(unknown[0])} has no row in the OIM table. "
                 "Call reset() with every training key first; in a config, PersonTableHook does."
             )

@@ -179,6 +179,8 @@ def test_boxes_land_on_the_person_in_a_turned_photo(tmp_path):
     (scene,) = converted("coco", write_json(tmp_path / "a.json", document), "--test", 0)["train"]
     x1, y1, x2, y2 = scene.people.boxes[0].astype(int)
     assert read_image(scene.path)[y1:y2, x1:x2].min() == 255
+    dataset = CustomPersonDataset(data_root=tmp_path / "out", pipeline=[{"type": "LoadScene"}])
+    assert np.array_equal(dataset[0]["img"], upright)
 
     document["images"][0].update(width=64, height=96)
     with pytest.raises(UserError, match=r"is 96x64, but is annotated as 64x96.*upright"):

@@ -173,6 +173,19 @@ def test_resume_from_resumes_once_and_the_runs_copy_then_follows_the_latest(tiny
     assert not list(work.glob("before_*/*.pth"))  # as a new run would leave
     assert "resume_from" not in read_config(work / DEMO.name)
 
+    saved = (work / "epoch_2.pth").stat().st_mtime_ns
+    train.main([str(DEMO), "--data-root", str(tiny), "--resume", "--cfg-options", *options])
+    assert (work / "epoch_2.pth").stat().st_mtime_ns == saved
+
+
+def test_a_finished_run_of_iterations_resumes_at_its_last(tiny, tmp_path):
+    loop = ["train_cfg._delete_=True", "train_cfg.type=IterBasedTrainLoop", "train_cfg.max_iters=3"]
+    options = [f"data_root={tiny}", f"work_dir={tmp_path}", "default_hooks.checkpoint=None", *loop]
+    for _ in range(2):
+        train.main([str(DEMO), "--resume", "--cfg-options", *options])
+    assert [path.name for path in tmp_path.rglob("*.pth")] == ["iter_3.pth"]
+    assert read_checkpoint(tmp_path / "iter_3.pth")["meta"]["iter"] == 3
+
 
 def test_unusual_schedules_and_optimizers_resume_where_they_were(tiny, tmp_path):
     def groups_at_the_end(work, resume):

@@ -8,6 +8,7 @@ from mmengine.registry import RUNNERS
 from mmps.errors import UserError
 from mmps.model_file import read_checkpoint, read_model
 from mmps.toolbox.config import apply_options, read_config
+from mmps.work_dir import latest_checkpoint
 from mmps_tools import train
 from sipn.ops import Whitening
 from tests.conftest import DEMO
@@ -49,7 +50,7 @@ def test_the_model_file_holds_the_whitening_of_the_last_epochs_people(changes, t
     torch.testing.assert_close(stored["reid_head.whitening.centre"], expected.centre)
     metrics = [weight.T @ weight for weight in (stored[WEIGHT], expected.weight)]
     torch.testing.assert_close(*metrics, rtol=1e-3, atol=1e-3)
-    last = read_checkpoint(runner.latest_checkpoint())["state_dict"]
+    last = read_checkpoint(latest_checkpoint(runner.work_dir))["state_dict"]
     assert torch.equal(last[WEIGHT], stored[WEIGHT])
 
 
