@@ -4,7 +4,6 @@
 import sys
 
 from mmps.errors import UserError
-from mmps.work_dir import latest_checkpoint
 from mmps_tools.cli import run
 from mmps_tools.config_arguments import add_launcher, config_from, config_parser, runner_of
 
@@ -26,6 +25,9 @@ def main(argv: list[str]) -> None:
     args = parser.parse_args(argv)
 
     cfg = config_from(args)
+
+    from mmps.work_dir import latest_checkpoint
+
     if args.resume not in (None, "auto"):
         cfg.resume_from = args.resume
     elif args.resume and latest_checkpoint(cfg.work_dir):
