@@ -3,6 +3,8 @@
 import contextlib
 import importlib.util
 import sys
+from types import SimpleNamespace
+from typing import Any
 
 from mmps.errors import UserError
 from mmps.toolbox.noise import hide_noise
@@ -48,6 +50,9 @@ def _load(packages: tuple[str, ...]) -> None:
 
         sys.modules["mmcv._ext"] = extension_module()
     importlib.import_module("mmcv._ext")
+    # Every runner has mmengine ask pkgutil.find_loader about it, which Python 3.14 removed.
+    asking: Any = importlib.import_module("mmengine.utils.dl_utils.misc")
+    asking.pkgutil = SimpleNamespace(find_loader=lambda name: sys.modules[name].__loader__)
 
     if importlib.util.find_spec("transformers"):
         _tolerate_transformers()
