@@ -5,6 +5,7 @@ import atexit
 import gc
 import importlib
 import logging
+import os
 import signal
 import sys
 import threading
@@ -34,7 +35,7 @@ def run(verb: Callable[[list[str]], None], argv: list[str]) -> None:
     """Call a verb. What the user can mend ends in one message, with no traceback."""
     # Importing the toolbox makes a million lasting objects. Scanning them took over a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_leave_quickly)
     logging.raiseExceptions = False  # a log on a full disk would print a traceback for each line
     sys.unraisablehook = _keep_interrupts
     try:
@@ -51,6 +52,14 @@ def run(verb: Callable[[list[str]], None], argv: list[str]) -> None:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
+
+
+def _leave_quickly() -> None:
+    """Skip the last collection. Triton, which torch imports, then reports its objects as leaks."""
+    gc.freeze()
+    if "triton" in sys.modules:
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _keep_interrupts(unraisable: Any) -> None:

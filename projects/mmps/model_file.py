@@ -1,6 +1,5 @@
 """Model files and training checkpoints. Opening either executes nothing from it."""
 
-import io
 import mmap
 import pickle
 import warnings
@@ -26,6 +25,7 @@ from mmps.description import (
 from mmps.errors import UserError
 from mmps.files import PathLike, atomic_path
 from mmps.limits import MAX_ARRAY_BYTES, check_file, check_unpacked
+from mmps.old_weights import read_old_weights
 from mmps.toolbox.stock_checkpoint import logs_skipped
 
 
@@ -146,16 +146,15 @@ def _unpickled(path: Path, mapped: bool) -> Any:
     with path.open("rb") as file:
         is_zip = file.read(4) == b"PK\x03\x04"
     try:
-        # Before 2.6, torch ignores weights_only for TorchScript, and in part for a tar file.
-        # It looks for a tar file only in one that is on a disk.
-        if is_zip:
-            checked_archive(path).close()
-            if "constants.pkl" in torch._C.PyTorchFileReader(str(path)).get_all_records():
-                raise refusal
-        source = str(path) if is_zip else io.BytesIO(path.read_bytes())
+        if not is_zip:
+            return read_old_weights(path.read_bytes())
+        checked_archive(path).close()
+        # Before 2.6, torch ignores weights_only for TorchScript.
+        if "constants.pkl" in torch._C.PyTorchFileReader(str(path)).get_all_records():
+            raise refusal
         with logs_skipped(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of the pickle's protocol
-            return torch.load(source, map_location="cpu", weights_only=True, mmap=mapped and is_zip)
+            return torch.load(str(path), map_location="cpu", weights_only=True, mmap=mapped)
     except UserError:
         raise
     except pickle.UnpicklingError as error:

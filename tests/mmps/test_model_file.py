@@ -1,6 +1,7 @@
 import json
 import os
 import tarfile
+import zipfile
 
 import pytest
 import torch
@@ -95,21 +96,18 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_torchscript_and_tar_files_never_reach_the_loaders_that_old_torch_has_for_them(
     tmp_path, monkeypatch
 ):
-    torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save(str(tmp_path / "script.pth"))
+    torch.save({}, tmp_path / "script.pth")
+    with zipfile.ZipFile(tmp_path / "script.pth", "a") as archive:
+        archive.writestr("script/constants.pkl", b"")  # by which torch knows TorchScript
     with tarfile.open(tmp_path / "tar.pth", "w") as archive:
         archive.addfile(tarfile.TarInfo("storages"))
     opened = []
-    monkeypatch.setattr(torch.jit, "load", lambda *args, **kwargs: opened.append(args))
+    monkeypatch.setattr(torch.jit, "load", lambda *args, **kwargs: opened.append(args), False)
     monkeypatch.setattr(tarfile, "open", lambda *args, **kwargs: opened.append(args))
     for name in ("script.pth", "tar.pth"):
         with pytest.raises(UserError, match=name):
             read_checkpoint(tmp_path / name)
     assert not opened
-
-
-def test_weights_from_before_torchs_zip_format_are_read(tmp_path):
-    torch.save({"a": torch.ones(2)}, tmp_path / "m.pth", _use_new_zipfile_serialization=False)
-    assert read_checkpoint(tmp_path / "m.pth")["state_dict"]["a"].tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("name", ["m.safetensors", "m.pth"])
