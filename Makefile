@@ -1,18 +1,20 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.15
 CONDA ?= micromamba
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP = $(@D)/bin/python -m pip install --quiet --constraint constraints.txt
 DEMO := work_dirs/demo
 
-.PHONY: install demo test smoke classic lint constraints
+.PHONY: install demo test smoke classic newest lint constraints
 
 install: .venv/installed
 
-.venv/installed: setup.cfg constraints.txt
-	$(PYTHON) -m venv .venv
+.newest/installed: PYTHON = $(NEWEST_PYTHON)
+.venv/installed .newest/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv $(@D)
 	$(PIP) --editable ".[toolbox,dev]"
 	@# The toolbox asks for the desktop's OpenCV, which does not load on a server with no libGL.
-	@$(BIN)/python -c "import cv2" 2>/dev/null || \
+	@$(@D)/bin/python -c "import cv2" 2>/dev/null || \
 		$(PIP) --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
@@ -40,6 +42,10 @@ classic: .classic/installed
 	.classic/bin/python -m pip install --quiet --editable . pytest \
 		mmpretrain==1.2.0 "numpy<2" "setuptools<81"
 	touch $@
+
+# The same on the newest Python. .python-version is one behind, for ONNX Runtime.
+newest: .newest/installed
+	.newest/bin/python -m pytest tests/test_smoke.py tests/fixtures/test_formats.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-MARKER = 'sys_platform == "linux" and python_version >= "3.11"'
+MARKER = 'sys_platform == "linux" and python_version >= "3.14"'
 CHOSEN_BY_TORCH = ("cuda-", "nvidia-", "triton")
 
 needed: set[tuple[str, str]] = set()
@@ -22,7 +22,7 @@ versions["opencv-python-headless"] = versions["opencv-python"]
 print(
     "# The versions that the tests ran on, which `make` installs. `make constraints` writes this."
 )
-print("# On Python 3.10 and other systems some do not exist, so setup.cfg's ranges apply there.")
+print("# On older Pythons and other systems some do not exist, so setup.cfg's ranges apply there.")
 for name, version in sorted(versions.items()):
     if not name.startswith(CHOSEN_BY_TORCH):
         print(f"{name}=={version}; {MARKER}")

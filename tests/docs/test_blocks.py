@@ -57,6 +57,8 @@ def scratch(files, model_file, small_starter, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
 def test_a_pages_blocks_run_in_their_order(page, scratch, monkeypatch):
+    if page == "docs/onnx.md":
+        pytest.importorskip("onnxruntime")
     names = stand_ins.given_names(page)
     typed = " ".join(block.text for block in blocks(page) if block.language == "sh").split()
     for flag, folder in itertools.pairwise(typed):

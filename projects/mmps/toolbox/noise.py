@@ -6,6 +6,8 @@ import warnings
 
 #: How each warning starts, and the module that it is charged to. From elsewhere it still shows.
 _WARNINGS = (
+    # mmengine always forks its workers, which is no longer Python's default.
+    ("Multi-processing start method `fork`", "mmengine.utils.dl_utils.setup_env"),
     # mmengine finds `mmdet::` configs with it, so [toolbox] keeps a setuptools that has it.
     ("pkg_resources is deprecated", "mmengine.utils.package_utils|importlib"),
     # mmdet's grids of points rely on the default, "ij", which has not changed.

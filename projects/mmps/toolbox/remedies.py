@@ -14,6 +14,9 @@ TOOLBOX = (
     *("motmetrics>=1.4", "setuptools<81"),
 )
 INSTALL = f"Run: {PIP} install {shlex.join(TOOLBOX)}"
+INSTALL_ONNX = f"{PIP} install onnx onnxruntime" + (
+    ". If pip finds none for this Python, use Python 3.14." if sys.version_info >= (3, 15) else ""
+)
 ASK_THE_DOCTOR = " Run: mmps doctor"
 MMCV_PACKAGES = ("mmcv", "mmcv-lite", "mmcv-full", "onedl-mmcv")
 _PLAIN_MMCV = f"{PIP} uninstall -y mmcv mmcv-lite mmcv-full && {PIP} install mmcv-lite==2.1.0"
@@ -39,13 +42,14 @@ _BY_ERROR = {
     ),
     r"no kernel image is available": (
         f"This torch has no code for this GPU. For a new GPU, run: {PIP} install --upgrade torch "
-        f"torchvision. For an old one: {PIP} install torch==2.7.1 torchvision==0.22.1"
+        f"torchvision. For an old one, on Python 3.13 or older: "
+        f"{PIP} install torch==2.7.1 torchvision==0.22.1"
     ),
     r"Numpy is not available|compiled using NumPy 1|numpy\.core\.multiarray failed": (
         f'A package was built for NumPy 1. Run: {PIP} install "numpy<2"'
     ),
     r"No module named 'pkg_resources'": f'Run: {PIP} install "setuptools<81"',
-    r"No module named 'onnx": f"For `mmps export`, run: {PIP} install onnx onnxruntime",
+    r"No module named 'onnx": f"For `mmps export`, run: {INSTALL_ONNX}",
     r"No module named '(mm(cv|det|engine|pretrain)|cv2|motmetrics)\b": (
         f"This needs the OpenMMLab toolbox. {INSTALL}"
     ),
@@ -83,7 +87,7 @@ def remedy_for_unused_gpu(driver_cuda: str, torch_cuda: str | None) -> str:
         return "The versions fit, so the GPU may be hidden. Run: unset CUDA_VISIBLE_DEVICES"
     older = f"{PIP} install torch==2.9.1 torchvision==0.24.1"  # a build for CUDA 12
     return f"torch is built for CUDA {torch_cuda}, and the driver offers {driver_cuda}. " + (
-        f"Update the driver, or run: {older}"
+        f"Update the driver, or on Python 3.14 or older, run: {older}"
         if driver == 12
         else f"Update the NVIDIA driver to one for CUDA {needed}."
     )

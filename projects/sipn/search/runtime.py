@@ -14,7 +14,7 @@ from mmps.description import damaged
 from mmps.errors import UserError
 from mmps.files import PathLike
 from mmps.limits import MAX_PIXELS
-from mmps.toolbox.remedies import PIP
+from mmps.toolbox.remedies import INSTALL_ONNX
 from sipn.evaluation.predictions import Detections
 from sipn.search.calibration import Calibration
 from sipn.search.linking import USUAL_SPREAD
@@ -120,6 +120,4 @@ def is_exported(model: PathLike) -> bool:
 
 def need_onnx(package: str) -> None:
     if not importlib.util.find_spec(package):
-        raise UserError(
-            f"This needs {package}, which cannot be found. Run: {PIP} install {package}"
-        )
+        raise UserError(f"This needs {package}, which cannot be found. Run: {INSTALL_ONNX}")
