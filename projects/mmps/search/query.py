@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mmps.video import frame_at, is_video
 
 _MAX_ASPECT = 100
 
-ImageLike = PathLike | np.ndarray
+ImageLike: TypeAlias = PathLike | np.ndarray
 Picture = tuple[np.ndarray, list[float]]  # an image, and the box of the person in it
 
 
@@ -49,7 +50,7 @@ def as_queries(
     at: float | str | None,
 ) -> list[Query]:
     if not isinstance(query, Query | list | tuple):
-        return [Query(query, box, at)]  # type: ignore[arg-type]
+        return [Query(query, box, at)]
     if box is not None or at is not None:
         raise UserError("Give each picture its own box and time, as Query(image, box, at).")
     if not query:

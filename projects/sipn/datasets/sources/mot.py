@@ -98,7 +98,7 @@ def _numbers(table: Table) -> np.ndarray:
 
 def _kinds(rows: np.ndarray, labels: Path, into: Annotations) -> list[str]:
     """Say of each row whether it is a ``person``, an ``ignored`` region, or what else."""
-    counted, classes, visible, height = rows[:, 6] != 0, *rows[:, 7:].T
+    counted, (classes, visible, height) = rows[:, 6] != 0, rows[:, 7:].T
     # MOT15 has world coordinates in these three columns.
     has_classes = (classes >= 1).all() and (classes % 1 == 0).all() and (visible <= 1).all()
     if not has_classes or (height != height[0]).any():
