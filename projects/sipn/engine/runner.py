@@ -20,7 +20,7 @@ from sipn.datasets.records import Scene
 from sipn.datasets.splits import held_out
 from sipn.engine.exporting import ExportingRunner
 from sipn.evaluation.metric import PersonSearchMetric
-from sipn.evaluation.predictions import Predictions
+from sipn.evaluation.predictions import NotFinite, Predictions
 from sipn.evaluation.protocols import make_trials, protocol_of, search_metric_of
 from sipn.search.calibration import MIN_PEOPLE, calibrate
 
@@ -110,7 +110,10 @@ class PersonSearchRunner(ExportingRunner):
                 f"{self._load_from} was not trained with this holdout, so it has seen these "
                 "frames. Give the --holdout and holdout_seed that it was trained with."
             )
-        return super().test()
+        try:
+            return super().test()
+        except NotFinite as error:
+            raise UserError(f"{self._load_from} cannot be scored: {error}") from error
 
     def _search_metrics(self) -> list[PersonSearchMetric]:
         return [one for one in self.test_evaluator.metrics if isinstance(one, PersonSearchMetric)]

@@ -19,6 +19,10 @@ MIN_SCORE = 0.5
 _LARGEST = 1e15  # whose products still fit float32
 
 
+class NotFinite(UserError):
+    """A model has given NaN or infinity."""
+
+
 @dataclass(frozen=True, eq=False)
 class Detections:
     """The people found in one image: corners in its own pixels, scores and embeddings."""
@@ -99,7 +103,7 @@ class Predictions:
             if not array.size:
                 continue
             if not -_LARGEST < float(array.min()) <= float(array.max()) < _LARGEST:
-                raise UserError(f"`{name}` holds NaN or infinity. Has training diverged?")
+                raise NotFinite(f"`{name}` holds NaN or infinity. Has training diverged?")
             if field == "image" and not 0 <= array.min() <= array.max() < len(self.images):
                 raise UserError(f"`{name}` should count the {len(self.images)} images from 0.")
             if field == "image" and np.bincount(array.astype(int)).max() > MAX_BOXES_IN_A_FRAME:
