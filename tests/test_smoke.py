@@ -2,9 +2,12 @@
 
 import json
 
+from threadpoolctl import ThreadpoolController
+
 import mmps_tools.doctor
 import mmps_tools.search
 import mmps_tools.train
+from mmps import toolbox
 from tests.configs.small import run, small
 from tests.tools.test_commands import call, figures
 
@@ -13,6 +16,14 @@ def test_the_doctor_finds_the_stack_sound(capsys):
     call(mmps_tools.doctor)
     report = capsys.readouterr().out
     assert "ok     SIPN" in report and "ok     SALR" in report
+
+
+def test_openmp_keeps_its_threads_on_a_busy_machine():
+    runtimes = ThreadpoolController().select(user_api="openmp").lib_controllers
+    for runtime in runtimes:
+        runtime.dynlib.omp_set_dynamic(1)  # as conda's OpenCV does, after which training hung
+    toolbox.install()
+    assert {runtime.dynlib.omp_get_dynamic() for runtime in runtimes} == {0}
 
 
 def test_the_demo_learns_and_finds_the_query(trained, drawn, tmp_path):

@@ -43,6 +43,7 @@ def mmcv_is_compiled() -> bool:
 def _load(packages: tuple[str, ...]) -> None:
     for name in ("cv2", "torch", *packages):
         importlib.import_module(name)
+    _fix_thread_count()
 
     # mmdet imports mmcv's compiled ops as it loads, and mmcv-lite has none.
     if "mmcv._ext" not in sys.modules and not importlib.util.find_spec("mmcv._ext"):
@@ -56,6 +57,14 @@ def _load(packages: tuple[str, ...]) -> None:
 
     if importlib.util.find_spec("transformers"):
         _tolerate_transformers()
+
+
+def _fix_thread_count() -> None:
+    """conda's OpenCV lets OpenMP drop threads on a busy machine, and torch waits for them."""
+    from threadpoolctl import ThreadpoolController
+
+    for runtime in ThreadpoolController().select(user_api="openmp").lib_controllers:
+        runtime.dynlib.omp_set_dynamic(0)
 
 
 def _tolerate_transformers() -> None:
