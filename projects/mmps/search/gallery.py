@@ -87,7 +87,9 @@ def _is_index(path: Path) -> bool:
         return False
     # SQLite has to look, since closing the file ourselves would drop this process's locks on it.
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", 0, uri=True)) as file:
+        with closing(
+            sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", timeout=0, uri=True)
+        ) as file:
             file.execute("PRAGMA schema_version")
     except sqlite3.Error as error:
         return path.suffix.lower() in _INDEX_SUFFIXES or str(error) != "file is not a database"

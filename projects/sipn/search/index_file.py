@@ -349,7 +349,7 @@ def _create(connection: sqlite3.Connection, model: str, dimensions: int) -> None
 @contextmanager
 def _connected(uri: str, name: str) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(uri, _WAIT, uri=True)) as connection:
+        with closing(sqlite3.connect(uri, timeout=_WAIT, uri=True)) as connection:
             yield connection
     except UnicodeDecodeError as error:  # SQLite's message quotes bytes of the damage
         raise damaged(name) from error

@@ -178,7 +178,9 @@ def test_a_commit_outwaits_a_slow_reader(search, clip, index_copy, monkeypatch):
 
 
 def test_looking_at_an_index_keeps_this_processs_lock_on_it(index_copy):
-    script = "import sqlite3, sys; sqlite3.connect(sys.argv[1], 0).execute('BEGIN IMMEDIATE')"
+    script = (
+        "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=0).execute('BEGIN IMMEDIATE')"
+    )
     with writing(index_copy) as file:
         file.drop(file.sources()[0])
         assert find_gallery(index_copy).indexes
