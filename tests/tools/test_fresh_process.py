@@ -1,6 +1,7 @@
 """What only a new interpreter shows: what is imported, what can be missing, and what is printed."""
 
 import configparser
+import importlib.util
 import json
 import shlex
 import subprocess
@@ -17,6 +18,8 @@ from tests.conftest import CONFIGS
 from tests.docs.commands import parser_of
 from tests.tools.test_salr_commands import SHORT, write_dataset
 from tests.videos import Walks, write_video
+
+HAS_ONNX = bool(importlib.util.find_spec("onnxruntime"))  # which Python 3.15 has not
 
 PROGRAM = """
 import json, sys
@@ -61,7 +64,7 @@ def test_without_the_toolbox_a_command_works_or_names_the_extras_packages(tmp_pa
     assert list(TOOLBOX) == setup["options.extras_require"]["toolbox"].split()
 
     needing = [["train", "sipn_demo"], ["evaluate", "sipn_demo", "p.npz", "--out", "m.json"]]
-    needing += [["export", "m.safetensors"]]
+    needing += [["export", "m.safetensors"]] * HAS_ONNX
     commands = [["configs"], ["draw", "d", "--train-frames=4", "--test-frames=4"], *needing]
     result = mmps(tmp_path, commands, ["mmengine", "mmcv", "mmdet", "mmpretrain", "cv2"])
     assert "sipn_prw_paper" in result.stdout and "Drew 8" in result.stdout
@@ -96,7 +99,7 @@ def test_a_normal_run_prints_no_warning(tmp_path, tiny, model_file):
         ["index", model_file, "walks.mp4", "--out", "i.db"],
         ["search", model_file, tiny / "query.jpg", "--box", *box, *found, "i.db"],
         ["label", "i.db", "--out", "labelled"],
-        ["export", model_file, "--out", "model.onnx"],
+        *[["export", model_file, "--out", "model.onnx"]] * HAS_ONNX,
         ["train", "salr_viper_paper", *salr],
         ["search", "salr/model.safetensors", viper / "cam_a/000_45.bmp", *found, viper],
     ]

@@ -14,9 +14,8 @@ TOOLBOX = (
     *("motmetrics>=1.4", "setuptools<81"),
 )
 INSTALL = f"Run: {PIP} install {shlex.join(TOOLBOX)}"
-INSTALL_ONNX = f"{PIP} install onnx onnxruntime" + (
-    ". If pip finds none for this Python, use Python 3.14." if sys.version_info >= (3, 15) else ""
-)
+_TOO_NEW = "If ONNX Runtime has no build for this Python yet, use 3.14. "
+INSTALL_ONNX = f"{_TOO_NEW * (sys.version_info >= (3, 15))}Run: {PIP} install onnx onnxruntime"
 ASK_THE_DOCTOR = " Run: mmps doctor"
 MMCV_PACKAGES = ("mmcv", "mmcv-lite", "mmcv-full", "onedl-mmcv")
 _PLAIN_MMCV = f"{PIP} uninstall -y mmcv mmcv-lite mmcv-full && {PIP} install mmcv-lite==2.1.0"
@@ -49,7 +48,7 @@ _BY_ERROR = {
         f'A package was built for NumPy 1. Run: {PIP} install "numpy<2"'
     ),
     r"No module named 'pkg_resources'": f'Run: {PIP} install "setuptools<81"',
-    r"No module named 'onnx": f"For `mmps export`, run: {INSTALL_ONNX}",
+    r"No module named 'onnx": f"`mmps export` needs ONNX. {INSTALL_ONNX}",
     r"No module named '(mm(cv|det|engine|pretrain)|cv2|motmetrics)\b": (
         f"This needs the OpenMMLab toolbox. {INSTALL}"
     ),

@@ -120,4 +120,4 @@ def is_exported(model: PathLike) -> bool:
 
 def need_onnx(package: str) -> None:
     if not importlib.util.find_spec(package):
-        raise UserError(f"This needs {package}, which cannot be found. Run: {INSTALL_ONNX}")
+        raise UserError(f"This needs {package}, which cannot be found. {INSTALL_ONNX}")
