@@ -1,4 +1,4 @@
-# PRW on a CPU: several hundred frames in under half an hour on two cores.
+# PRW on a CPU: several hundred frames in about half an hour on two cores.
 _base_ = ["_base_/sipn_densenet121.py", "_base_/prw.py", "_base_/sipn_runtime.py"]
 
 scale = (600, 480)
